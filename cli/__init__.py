@@ -1,0 +1,1 @@
+"""The doors: command line, HTTP, MCP and hooks. They translate and hold no logic."""

@@ -1,0 +1,1 @@
+"""Evidence of what works: replay, off-policy estimates and regression sets."""

@@ -1,0 +1,1 @@
+"""Failure traces, their clusters, and the fixes that clusters propose."""

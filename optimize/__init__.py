@@ -1,0 +1,1 @@
+"""The slow loop: folds the log into memory, and is its only writer."""

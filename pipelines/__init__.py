@@ -1,0 +1,1 @@
+"""The attempt loop and the built-in document pipelines."""

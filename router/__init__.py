@@ -1,0 +1,1 @@
+"""The fast loop: reads one snapshot, ranks, and writes nothing."""
