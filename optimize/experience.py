@@ -1,0 +1,109 @@
+"""One task's bounded memory of outcomes: a function of the sequence of its episodes and nothing else."""
+
+from msgspec import Struct, field
+
+from aionis.memory.records.model import Context, Episode
+from aionis.optimize.drift import STREAK, Change, Cusum, Sighting, Watch, confirm, suspect
+from aionis.optimize.likeness import like_records
+from aionis.optimize.prototypes import Layouts, Prototypes, Situation, absorb, situate
+
+_TOOL_PROTOTYPES = 128
+_TASK_PROTOTYPES = 1280
+_MIN_PROTOTYPES = 8
+_MIN_BATCH = 32
+_MAX_EVIDENCE = 1500.0
+
+
+class Track(Struct, array_like=True):
+    """What is remembered of one tool."""
+
+    prototypes: Prototypes = {}
+    watch: Watch = field(default_factory=Watch)
+
+
+class Experience(Struct):
+    tools: dict[str, Track] = {}
+    layouts: Layouts = {}
+
+
+def remember(experience: Experience, episode: Episode) -> Change | None:
+    """Adds an outcome. After a change, only the outcomes since it began are kept for the tool."""
+    if episode.weight <= 0:
+        return None
+    track, situation = _add(experience, episode)
+    watch = track.watch
+    change = suspect(watch, Sighting(situation, episode.id, episode.reward, episode.weight))
+    if change and (run := confirm(watch, change, experience.layouts, track.prototypes)):
+        experience.tools[episode.tool] = _track_since(run, change)
+        return change
+    if len(track.prototypes) > _MIN_BATCH:
+        _bound(experience, track, situation)
+    if watch.declined and watch.streak >= STREAK:
+        watch.declined = False
+        return "improved"
+    return None
+
+
+def remember_prior(experience: Experience, episode: Episode) -> None:
+    """Adds a belief that no run produced, so the watch for drift does not see it."""
+    if episode.weight > 0:
+        _bound(experience, *_add(experience, episode))
+
+
+def reset(experience: Experience, tool: str) -> None:
+    """Drops the tool's evidence."""
+    experience.tools.pop(tool, None)
+
+
+def restart_watch(experience: Experience, tool: str) -> None:
+    """Keeps the tool's evidence, but lets no outcome so far count towards a change."""
+    if track := experience.tools.get(tool):
+        track.watch = Watch(track.watch.count, track.watch.mean, Cusum(), Cusum())
+
+
+def like_record(experience: Experience, tool: str, context: Context, text: str | None) -> tuple[float, float]:
+    """The effective count and mean reward of the tool's episodes in like contexts; (0, 0) for none."""
+    track = experience.tools.get(tool)
+    if track is None:
+        return 0.0, 0.0
+    layouts = dict(experience.layouts)
+    return like_records(layouts, track.prototypes, [situate(layouts, context, text)])[0]
+
+
+def share(experience: Experience) -> int:
+    """How many prototypes a tool keeps when its episodes are merged."""
+    return max(_MIN_PROTOTYPES, min(_TOOL_PROTOTYPES, _TASK_PROTOTYPES // len(experience.tools)))
+
+
+def _add(experience: Experience, episode: Episode) -> tuple[Track, Situation]:
+    track = experience.tools.get(episode.tool)
+    if track is None:
+        track = experience.tools[episode.tool] = Track()
+    situation = situate(experience.layouts, episode.context, episode.text)
+    absorb(track.prototypes, situation, episode.id, episode.reward, episode.weight)
+    return track, situation
+
+
+def _track_since(run: list[Sighting], change: Change) -> Track:
+    mean = sum(seen.reward for seen in run) / len(run)
+    track = Track(watch=Watch(float(len(run)), mean, declined=change == "declined"))
+    for seen in run:
+        absorb(track.prototypes, seen.situation, seen.event_id, seen.reward, seen.weight)
+    return track
+
+
+def _bound(experience: Experience, track: Track, latest: Situation) -> None:
+    if len(track.prototypes) % 16:
+        return
+    keep = share(experience)
+    # Narrow contexts wait for a large batch, which is quicker; wide ones would swell the checkpoint.
+    batch = max(_MIN_BATCH, 2 * keep if len(latest[1]) + len(latest[3]) <= 64 else keep // 2)
+    if len(track.prototypes) < keep + batch:
+        return
+    from aionis.optimize.merging import merge  # Imports numpy.
+
+    track.prototypes = merge(experience.layouts, track.prototypes, keep, _MAX_EVIDENCE)
+    if len(experience.layouts) > _MIN_BATCH:
+        used = {situation[0] for other in experience.tools.values() for situation in other.prototypes}
+        used.update(seen.situation[0] for other in experience.tools.values() for seen in other.watch.recent)
+        experience.layouts = {keys: number for keys, number in experience.layouts.items() if number in used}

@@ -1,0 +1,60 @@
+"""Keeps a tool's memory bounded by merging its least distinct prototypes into their neighbours."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from aionis.optimize.prototypes import MAX_COUNT, Layouts, Prototype, Prototypes
+from aionis.optimize.tables import Floats, Indices, Singles, number_table, scale_numbers, term_table
+from aionis.router.features import SPAN, label_term
+
+_MAX_TERMS = 256
+_COARSE = 8  # Keeps sums of squares whole numbers in float32, so that every machine merges alike.
+
+
+def merge(layouts: Layouts, prototypes: Prototypes, keep: int, max_evidence: float) -> Prototypes:
+    """At most `keep` prototypes. Old evidence fades so that the counts sum to about `max_evidence`."""
+    situations, members = list(prototypes), list(prototypes.values())
+    _, points = scale_numbers(*number_table(layouts, situations))
+    _, labels = term_table([[label_term(*label) for label in row[2]] for row in situations], _MAX_TERMS)
+    _, words = term_table([row[3].split() for row in situations], _MAX_TERMS)
+    counts = np.array([member.count for member in members])
+    rewards = np.array([member.reward for member in members])
+    counts[:keep] *= min(1.0, max(max_evidence - counts[keep:].sum(), max_evidence / 2) / counts[:keep].sum())
+    kept, homes = group(points, labels, words, counts, keep)
+    totals = np.bincount(homes, counts)
+    rows = zip(
+        kept.tolist(),
+        totals.clip(1e-6, MAX_COUNT).tolist(),
+        (np.bincount(homes, counts * rewards) / totals).tolist(),
+        (np.bincount(homes) > 1).tolist(),
+        strict=True,
+    )
+    return {
+        situations[row]: Prototype(members[row].event_id, count, reward, merged or members[row].merged)
+        for row, count, reward, merged in rows
+    }
+
+
+def group(
+    points: Singles, labels: np.ndarray, words: np.ndarray, counts: Floats, keep: int
+) -> tuple[Indices, Indices]:
+    """The rows to keep, and for every row the position among them of the nearest."""
+    label_step = min(round(SPAN / _COARSE * max(points.shape[1], 1) ** 0.5), 64)
+    places = np.hstack(
+        [(points / _COARSE).round(), labels * np.float32(label_step), words * np.float32(label_step // 4)]
+    )
+    lengths = (places * places).sum(axis=1)
+    gaps = places @ (-2 * places.T)
+    gaps += lengths
+    # Measured against earlier rows only, so that one of two twins stays.
+    novelty = (gaps + _later(len(places))).min(axis=1) + lengths
+    kept = np.sort(np.argsort(-(novelty + 0.5) * counts, kind="stable")[:keep])
+    homes = gaps[:, kept].argmin(axis=1)
+    homes[kept] = np.arange(len(kept))
+    return kept, homes
+
+
+@lru_cache(maxsize=2)
+def _later(size: int) -> Singles:
+    return np.where(np.tri(size, k=-1, dtype=bool), np.float32(0), np.float32(np.inf))
