@@ -24,6 +24,8 @@ class Chunk(NamedTuple):
 
 def by_structure(blocks: Sequence[Block]) -> list[Chunk]:
     """One chunk for each heading that has text under it. A sentence that recurs counts once."""
+    if all(block.is_heading for block in blocks):  # A list of short lines, such as notes.
+        blocks = [Block(block.text) for block in blocks]
     chunks = _without_legal_notice(_sections(blocks, wrap=False))
     words = sum(sentence.words for sentence in sentences_in(chunks))
     prose = [Chunk(heading, list(filter(is_prose, sentences))) for heading, sentences in chunks]

@@ -15,8 +15,10 @@ MAX_PDF_BYTES = 200_000_000
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)\n(?=\w+ ?[:=]).*?\n\1\n", re.DOTALL)
 _UNDERLINE = re.compile(r"([-=~^*#])\1{2,}")
 _BULLET = re.compile(r"(?:[-*•]|\d{1,2}[.)])\s+")
-# Control characters and direction overrides would act on the terminal that shows the summary.
-_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u202a-\u202e\u2066-\u2069\ufeff\ufffe]")
+# Colour codes, control characters and direction overrides would act on the terminal that shows the summary.
+_INVISIBLE = re.compile(
+    r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u202a-\u202e\u2066-\u2069\ufeff\ufffe]"
+)
 
 
 def extract(path: Path) -> list[Block]:
