@@ -25,3 +25,7 @@ class StoreError(AionisError):
     """The store cannot be read or written."""
 
     exit_code = 4
+
+
+class AionisWarning(UserWarning):
+    """Something was mended or left out, and the call still succeeded."""

@@ -1,0 +1,271 @@
+"""A derived, deletable SQLite index of the log: by id, by task in fold order, and by what links events."""
+
+import sqlite3
+import warnings
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from hashlib import blake2b
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from aionis.memory.log import Log, split_position
+from aionis.memory.records.clippings import audience_of
+from aionis.memory.records.errors import AionisWarning, StoreError
+from aionis.memory.records.events import (
+    DamagedEventError,
+    Delivery,
+    Event,
+    Outcome,
+    Prior,
+    Step,
+    Tombstone,
+    decode_envelope,
+    parse_event,
+)
+from aionis.memory.records.snapshots import MEMORY_VERSION
+
+LEARNING = "learning"
+STEPS_OF = "steps:"
+_LEARNING_KINDS = frozenset(("outcome", "prior", "govern", "undo", "revision"))
+_RARE = "kind NOT IN ('outcome', 'decision', 'step')"
+_BATCH = 20_000
+_SCHEMA_VERSION = zlib.crc32(f"1 {MEMORY_VERSION}".encode()) >> 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (position INTEGER PRIMARY KEY, size INT, id TEXT UNIQUE, task TEXT, stream TEXT,
+                     kind TEXT, time TEXT, linked INT DEFAULT 0);
+CREATE INDEX by_stream ON events (task, stream, time) WHERE stream IS NOT NULL;
+CREATE INDEX by_kind ON events (kind, task) WHERE {_RARE};
+CREATE TABLE links (ref INT, position INT, PRIMARY KEY (ref, position)) WITHOUT ROWID;
+CREATE TABLE erased (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE checkpoints (task TEXT, stream TEXT, events INT, time TEXT, id TEXT, state BLOB,
+                          PRIMARY KEY (task, stream, events));
+CREATE TABLE changes (task TEXT, time TEXT, id TEXT, kept INT, entry BLOB);
+CREATE INDEX changes_by_task ON changes (task, time);
+CREATE TABLE failure_counts (task TEXT PRIMARY KEY, counts BLOB);
+CREATE TABLE progress (state BLOB);
+PRAGMA user_version = {_SCHEMA_VERSION};
+COMMIT;
+"""
+_INSERT = "INSERT OR IGNORE INTO events (position, size, id, task, stream, kind, time) VALUES (?,?,?,?,?,?,?)"
+
+Advance = Callable[[int], None]
+_Row = tuple[int, int, str, str | None, str | None, str, str]
+
+
+class StaleIndexError(StoreError):
+    """The index does not match the log."""
+
+
+class Progress(Struct):
+    """How far the index and the folds have read, as log positions."""
+
+    indexed: int = 0
+    last_line: tuple[int, int, int] | None = None  # position, size, checksum
+    sizes: dict[int, int] = {}
+    outcomes_folded: int = 0
+    acts_folded: int = 0
+    journal_size: int = -1
+    journal_time: str = ""
+    damaged_lines: int = 0
+    purge_due: bool = False
+
+
+def link(task: str | None, kind: str, name: str) -> int:
+    digest = blake2b(f"{task}\0{kind}\0{name}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "big", signed=True)
+
+
+def retry_group(outcome: Outcome) -> str | None:
+    """Outcomes of one group count once, at their mean."""
+    if outcome.run_id is None:
+        return None
+    context = sorted((outcome.context or {}).items())
+    return repr((outcome.run_id, outcome.tool, context, outcome.text))
+
+
+def links_of(task: str | None, body: object) -> list[int]:
+    """What ties an event to others that must be read with it."""
+    names: Iterable[tuple[str, str | None]]
+    if isinstance(body, Outcome):
+        names = (("decision", body.decision), ("key", body.key), ("retry", retry_group(body)))
+    elif isinstance(body, Prior):
+        names = [("prior", repr((body.tool, sorted(body.context.items()))))]
+    elif isinstance(body, Step):
+        names = [("about", body.about)]
+    elif isinstance(body, Delivery):
+        return [link(None, "run", body.run_id)]
+    else:
+        return []
+    return [link(task, kind, name) for kind, name in names if name is not None]
+
+
+def supersedes(event: Event, held: Event) -> bool:
+    """Two stores that import one row give it one id. Everywhere, the same copy must win."""
+    return (event.time, event.origin, event.seq) < (held.time, held.origin, held.seq)
+
+
+class Index:
+    """Use it under the scope's memory lock."""
+
+    def __init__(self, log: Log, database: sqlite3.Connection) -> None:
+        self.log = log
+        self.db = database
+        self._files: dict[int, BinaryIO] = {}
+        self.db.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE; PRAGMA cache_size=-65536")
+        version = self.db.execute("PRAGMA user_version").fetchone()[0]
+        if version == 0:
+            self.db.executescript(_SCHEMA)
+        elif version != _SCHEMA_VERSION:
+            raise StaleIndexError("the index is from another release")
+        saved = self.db.execute("SELECT state FROM progress").fetchone()
+        self.progress = msgspec.json.decode(saved[0], type=Progress) if saved else Progress()
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+        self.db.close()
+
+    def commit(self) -> None:
+        state = msgspec.json.encode(self.progress)
+        self.db.execute("INSERT OR REPLACE INTO progress (rowid, state) VALUES (1, ?)", (state,))
+        self.db.commit()
+
+    def check_against_log(self) -> None:
+        sizes, progress = self.log.sizes(), self.progress
+        last_segment = max(progress.sizes, default=0)
+        for segment, size in progress.sizes.items():
+            found = sizes.get(segment, -1)
+            if found < size or (found > size + 1 and segment != last_segment):
+                raise StaleIndexError("the log was changed from outside")
+        if progress.last_line:
+            position, size, checksum = progress.last_line
+            if zlib.crc32(self.line_at(position, size)) != checksum:
+                raise StaleIndexError("the log was changed from outside")
+
+    def catch_up(self, advance: Advance | None = None) -> None:
+        """Index the log's tail. `advance` hears of each batch's bytes."""
+        rows: list[_Row] = []
+        links: list[tuple[int, int]] = []
+        damaged: list[int] = []
+        saw_tombstone = False
+        position, line = 0, b""
+        for position, line in self.log.read(self.progress.indexed):
+            try:
+                event, body = parse_event(line)
+            except DamagedEventError:
+                damaged.append(position)
+                continue
+            stream = LEARNING if event.kind in _LEARNING_KINDS else None
+            if stream is None:
+                if isinstance(body, Step):
+                    stream = STEPS_OF + audience_of(body)
+                elif isinstance(body, Tombstone):
+                    self.db.executemany("INSERT OR IGNORE INTO erased VALUES (?)", zip(body.ids))
+                    saw_tombstone = True
+            rows.append((position, len(line), event.id, event.task, stream, event.kind, event.time))
+            if refs := links_of(event.task, body):
+                links += [(ref, position) for ref in refs]
+            if len(rows) == _BATCH:
+                self._insert(rows, links, advance)
+        if not line:
+            return
+        self._insert(rows, links, advance)
+        if saw_tombstone and self.db.execute("SELECT 1 FROM erased JOIN events USING (id) LIMIT 1").fetchone():
+            self.progress.purge_due = True
+        self.progress.damaged_lines += len(damaged)
+        self.progress.indexed = position + len(line)
+        self.progress.last_line = (position, len(line), zlib.crc32(line))
+        last_segment, end = split_position(self.progress.indexed)
+        earlier = {segment: size for segment, size in self.log.sizes().items() if segment < last_segment}
+        self.progress.sizes = {**earlier, last_segment: end}
+        self.commit()
+        if damaged:
+            others = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
+            message = f"skipped a damaged line at {self.log.describe(damaged[0])}{others}"
+            warnings.warn(f"{message}; run `aionis doctor --repair`", AionisWarning, stacklevel=1)
+
+    def _insert(self, rows: list[_Row], links: list[tuple[int, int]], advance: Advance | None) -> None:
+        if self.db.executemany(_INSERT, rows).rowcount < len(rows):
+            self._settle_twins(rows)
+        if links:
+            links.sort()
+            self.db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?)", links)
+            shared = """SELECT value FROM json_each(?)
+                        WHERE (SELECT 1 FROM links WHERE ref = value LIMIT 1 OFFSET 1)"""
+            self.db.execute(
+                f"""UPDATE events SET linked = 1
+                    WHERE position IN (SELECT position FROM links WHERE ref IN ({shared})) AND NOT linked""",
+                (msgspec.json.encode(list({ref for ref, _ in links})).decode(),),
+            )
+        if advance:
+            advance(sum(row[1] for row in rows))
+        rows.clear()
+        links.clear()
+
+    def _settle_twins(self, rows: list[_Row]) -> None:
+        for row in rows:
+            position, size, identity = row[:3]
+            held = self.db.execute("SELECT position, size FROM events WHERE id = ?", (identity,)).fetchone()
+            if held[0] != position and supersedes(self.event_at(position, size), self.event_at(*held)):
+                self.db.execute("DELETE FROM events WHERE id = ?", (identity,))
+                self.db.execute(_INSERT, row)
+
+    def line_at(self, position: int, size: int) -> bytes:
+        segment, offset = split_position(position)
+        file = self._files.get(segment)
+        if file is None:
+            file = self._files[segment] = self.log.path_of(segment).open("rb")
+        file.seek(offset)
+        return file.read(size)
+
+    def event_at(self, position: int, size: int) -> Event:
+        try:
+            return decode_envelope(self.line_at(position, size))
+        except (ValueError, msgspec.MsgspecError):
+            raise StaleIndexError("the log was changed from outside") from None
+
+    def _select(self, where: str, parameters: Sequence[Any] = ()) -> Iterator[tuple[int, Event]]:
+        for position, size in self.db.execute(f"SELECT position, size FROM events WHERE {where}", parameters):
+            yield position, self.event_at(position, size)
+
+    def with_prefix(self, prefix: str) -> Iterator[Event]:
+        return (event for _, event in self._select("id >= ? AND id < ?", (prefix, prefix + "\U0010ffff")))
+
+    def with_ids(self, ids: Sequence[str]) -> dict[str, Event]:
+        found = self._select("id IN (SELECT value FROM json_each(?))", [msgspec.json.encode(ids).decode()])
+        return {event.id: event for _, event in found}
+
+    def position_of(self, event: Event) -> int:
+        return int(self.db.execute("SELECT position FROM events WHERE id = ?", (event.id,)).fetchone()[0])
+
+    def erased_among(self, ids: Sequence[str]) -> set[str]:
+        query = "SELECT id FROM erased WHERE id IN (SELECT value FROM json_each(?))"
+        return {row[0] for row in self.db.execute(query, [msgspec.json.encode(ids).decode()])}
+
+    def erased(self) -> set[str]:
+        return {row[0] for row in self.db.execute("SELECT id FROM erased")}
+
+    def linked_by(self, ref: int) -> list[tuple[int, Event]]:
+        where = "position IN (SELECT position FROM links WHERE ref = ?) ORDER BY time, id"
+        return list(self._select(where, (ref,)))
+
+    def of_kind(self, kind: str, task: str | None = None) -> Iterator[Event]:
+        """Events of a kind other than outcome, decision or step, latest arrival first."""
+        where = f"{_RARE} AND kind = ?" + ("" if task is None else " AND task = ?")
+        found = self._select(f"{where} ORDER BY position DESC", (kind,) if task is None else (kind, task))
+        return (event for _, event in found)
+
+    def has_stream(self, task: str, stream: str) -> bool:
+        query = "SELECT 1 FROM events WHERE task = ? AND stream = ? LIMIT 1"
+        return self.db.execute(query, (task, stream)).fetchone() is not None
+
+    def backlog(self) -> int:
+        """Outcomes that wait for `learn`."""
+        query = "SELECT count(*) FROM events WHERE position >= ? AND kind = 'outcome'"
+        return int(self.db.execute(query, (self.progress.outcomes_folded,)).fetchone()[0])
+
+    def count(self) -> int:
+        return int(self.db.execute("SELECT count(*) FROM events").fetchone()[0])

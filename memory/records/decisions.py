@@ -1,0 +1,143 @@
+"""What a decision was asked, what bound it, and what it chose."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from aionis.memory.records.model import Context
+
+GuardrailDecision = Literal["ALLOW", "SOFT_WARN", "BLOCK"]
+InterventionKind = Literal[
+    "routing_policy", "tool_constraint", "bandit_weights", "guardrail_fallback", "memory_schema"
+]
+
+
+class Limits(Struct, omit_defaults=True, kw_only=True):
+    max_cost: float | None = None
+    budget: float | None = None
+    max_latency: float | None = None
+    cost_weight: float = 0.0
+    exploration: float | None = None
+
+
+class Candidate(Struct, omit_defaults=True):
+    """A tool on offer, with the cost and latency declared for it."""
+
+    tool: str
+    cost: float | None = None
+    latency: float | None = None
+
+
+class Request(Struct, omit_defaults=True, kw_only=True):
+    """Everything that a ranking depends on, apart from the snapshot and the draw."""
+
+    candidates: list[Candidate]
+    context: Context = {}
+    text: str | None = None
+    limits: Limits
+    explore: bool = True
+    tried: list[str] = []
+
+
+class Condition(Struct, frozen=True):
+    key: str
+    operator: Literal["=", "<=", ">", "missing"]
+    value: str | int | float | None = None
+
+    def holds(self, context: Context) -> bool:
+        found = context.get(self.key)
+        if self.operator in ("=", "missing"):
+            return found == self.value
+        if not isinstance(found, int | float) or not isinstance(self.value, int | float):
+            return False
+        return found > self.value if self.operator == ">" else found <= self.value
+
+    def __str__(self) -> str:
+        if self.operator == "missing":
+            return f"{self.key} is missing"
+        return f"{self.key} {self.operator} {self.value}"
+
+
+class Intervention(Struct, kw_only=True):
+    """A fix for a cluster of failures. `alternative` is the tool to prefer or fall back on."""
+
+    id: str
+    kind: InterventionKind
+    cluster_id: str
+    tool: str
+    summary: str
+    condition: Condition | None = None
+    alternative: str | None = None
+    require_key: str | None = None
+    ignore_key: str | None = None
+
+    def applies_to(self, context: Context) -> bool:
+        return self.condition is None or self.condition.holds(context)
+
+
+class SnapshotRef(Struct, kw_only=True):
+    """Names the events that a snapshot was folded from: the last `seq` of each origin."""
+
+    model_version: int
+    events: int = 0
+    digest: int = 0
+    watermark: dict[str, int] = {}
+    governance_watermark: dict[str, int] = {}
+
+
+class Ranked(Struct, kw_only=True):
+    tool: str
+    expected_reward: float
+    interval: tuple[float, float]
+    count: int
+    probability: float
+    score: float
+    expected_cost: float | None = None
+    expected_latency: float | None = None
+
+
+class Notice(Struct, kw_only=True):
+    """Why a candidate was left out, was put first, or deserves care."""
+
+    tool: str | None
+    reason_code: str
+    reason: str
+    event_id: str | None = None
+    intervention_id: str | None = None
+
+
+class Ranking(Struct, kw_only=True):
+    """The allowed candidates, the one to take without exploring first."""
+
+    ranking: list[Ranked]
+    excluded: list[Notice] = []
+    directive: Notice | None = None
+    allowance: float | None = None
+
+
+class Recalled(Struct, kw_only=True):
+    """Past episodes that a pick attended to, named by one of them."""
+
+    event_id: str
+    similarity: float
+    weight: float
+    count: float
+    mean_reward: float
+
+
+class Decision(Ranking, kw_only=True):
+    request: Request
+    snapshot: SnapshotRef
+    draw: float
+    selected_tool: str | None
+    propensity: float | None
+    guardrail_decision: GuardrailDecision
+    reason_code: str
+    warnings: list[Notice] = []
+    attended: list[Recalled] = []
+    interventions: list[str] = []
+    fallback: str | None = None
+    run_id: str | None = None
+
+    def entry_of(self, tool: str | None) -> Ranked | None:
+        return next((entry for entry in self.ranking if entry.tool == tool), None)

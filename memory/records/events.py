@@ -1,0 +1,271 @@
+"""The log's lasting format: one envelope, and a body for each kind of event."""
+
+import os
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from aionis.memory.records.decisions import Decision, Intervention
+from aionis.memory.records.errors import StoreError
+from aionis.memory.records.model import Context
+
+FORMAT = 1
+POSITIVE_FROM = 0.5
+
+Verdict = Literal["positive", "negative", "neutral"]
+Trust = Literal["authoritative", "advisory", "observational"]
+Role = Literal["planner", "worker", "verifier", "reviewer", "agent"]
+Lane = Literal["shared", "private"]
+StepOutcome = Literal["succeeded", "failed", "blocked", "interrupted", "unknown"]
+DeliveryState = Literal["running", "finalizing", "persisted", "persist_failed"]
+PolicyState = Literal["computed", "active", "contested", "retired"]
+ActivationMode = Literal["hint", "default"]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]
+Body = TypeVar("Body")
+
+
+class Event(Struct, gc=False):
+    v: int
+    id: str
+    origin: str
+    seq: int
+    time: str
+    kind: str
+    task: str | None
+    actor: str | None
+    body: Raw
+
+    def read(self, body_type: type[Body]) -> Body:
+        body: Body = _decoder(body_type).decode(self.body)  # type: ignore[arg-type]
+        return body
+
+
+class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
+    """Feedback. A later one with the same `decision` or `key` replaces the fields that it gives."""
+
+    tool: str | None = None
+    outcome: Verdict | None = None
+    reward: Share | None = None
+    cost: Amount | None = None
+    duration: Amount | None = None
+    context: Context | None = None
+    text: str | None = None
+    candidates: list[str] | None = None
+    propensity: Share | None = None
+    predicted: Share | None = None
+    budget: Amount | None = None
+    expected_cost: Amount | None = None
+    overridden: bool | None = None
+    error: str | None = None
+    step: str | None = None
+    exit_status: int | None = None
+    input: str | None = None
+    files: list[str] | None = None
+    trust: Trust | None = None
+    note: str | None = None
+    trace: dict[str, Any] | None = None
+    decision: str | None = None
+    key: str | None = None
+    run_id: str | None = None
+    import_id: str | None = None
+
+    @property
+    def value(self) -> float | None:
+        """The reward to learn from, if there is one."""
+        if self.reward is not None or self.outcome is None or self.outcome == "neutral":
+            return self.reward
+        return 1.0 if self.outcome == "positive" else 0.0
+
+
+class Prior(Struct, omit_defaults=True, kw_only=True):
+    """A belief worth `weight` outcomes. A later one for the same tool and context replaces it."""
+
+    tool: str
+    reward: Share
+    weight: Annotated[float, Meta(gt=0, le=100)] = 1.0
+    context: Context = {}
+    cost: Amount | None = None
+    duration: Amount | None = None
+    note: str | None = None
+    import_id: str | None = None
+
+
+class Act(Struct, omit_defaults=True, kw_only=True):
+    """Governance. `automatic` marks what a review did, as opposed to a person's word."""
+
+    action: Literal["retire", "reactivate", "pin", "apply"]
+    tool: str | None = None
+    reason: str | None = None
+    lifts: list[str] = []
+    automatic: bool = False
+    intervention: Intervention | None = None
+
+
+class Undo(Struct, omit_defaults=True):
+    """Takes back an event, or a task's share of an import."""
+
+    target: str
+    reason: str | None = None
+
+
+class PolicyChange(Struct, kw_only=True):
+    event_id: str
+    time: str
+    task: str
+    tool: str
+    node_id: str
+    previous_state: PolicyState
+    next_state: PolicyState
+    activation_mode: ActivationMode
+    reason: str
+
+
+class Revision(Struct):
+    """Keeps the journal entries whose evidence a correction took away."""
+
+    cause: str
+    entries: list[PolicyChange]
+
+
+class EvidenceRef(Struct):
+    name: str
+    sha256: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    size: int
+
+
+class Step(Struct, omit_defaults=True, kw_only=True):
+    """An observation or a handoff. `govern` writes `governed` verdicts, and steps that `retract` others."""
+
+    agent: str
+    lane: Lane
+    team: str | None = None
+    role: Role = "agent"
+    handoff: bool = False
+    run_id: str | None = None
+    title: str
+    summary: str = ""
+    outcome: StepOutcome = "unknown"
+    about: str | None = None
+    files: list[str] = []
+    tools: list[str] = []
+    checks: list[str] = []
+    next_action: str | None = None
+    evidence: list[EvidenceRef] = []
+    governed: bool = False
+    retracts: str | None = None
+
+
+class Delivery(Struct, omit_defaults=True, kw_only=True):
+    """How far one `run` has come. Several can share a `run_id`."""
+
+    delivery_id: str
+    run_id: str
+    state: DeliveryState
+    reason_code: str | None = None
+    artifact_refs: list[str] = []
+
+
+class Import(Struct):
+    source: str
+    digest: str
+    format: str
+
+
+class Tombstone(Struct):
+    """Names erased events by id alone, so that it repeats none of their text."""
+
+    ids: list[str]
+
+
+BODY_TYPES: dict[str, type] = {
+    "decision": Decision,
+    "outcome": Outcome,
+    "prior": Prior,
+    "govern": Act,
+    "undo": Undo,
+    "revision": Revision,
+    "step": Step,
+    "delivery": Delivery,
+    "import": Import,
+    "forget": Tombstone,
+}
+KINDS = {body_type: kind for kind, body_type in BODY_TYPES.items()}
+_SCOPE_WIDE = ("import", "forget")
+_TIME_LENGTH = len("2026-01-01T00:00:00.000000Z")
+
+
+class DamagedEventError(ValueError):
+    """A line is not a well-formed event."""
+
+
+class _Versioned(Struct):
+    v: int
+
+
+@cache
+def _decoder(record_type: type) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(record_type)
+
+
+decode_envelope = msgspec.json.Decoder(Event).decode
+
+
+def parse_event(line: bytes) -> tuple[Event, Any]:
+    """Check a line in full. The body is None for a kind that this release does not know."""
+    try:
+        try:
+            event = decode_envelope(line)
+        except msgspec.ValidationError:
+            _refuse_newer(_decoder(_Versioned).decode(line).v)
+            raise
+        if event.v != FORMAT:
+            _refuse_newer(event.v)
+            raise ValueError(f"there is no format {event.v}")
+        if len(event.time) != _TIME_LENGTH or event.time[-1] != "Z":
+            raise ValueError("its time is not UTC with microseconds")
+        datetime.fromisoformat(event.time)
+        if not 0 <= event.seq < 2**63:
+            raise ValueError("its seq is out of range")
+        body_type = BODY_TYPES.get(event.kind)
+        if body_type is None:
+            return event, None
+        if not event.task and event.kind not in _SCOPE_WIDE:
+            raise ValueError("it has no task")
+        return event, _decoder(body_type).decode(event.body)
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise DamagedEventError(str(error)) from None
+
+
+def _refuse_newer(version: int) -> None:
+    if version > FORMAT:
+        raise StoreError(f"found an event in format {version}, but this release reads {FORMAT}; upgrade Aionis")
+
+
+def uuid_from(digits: str, version: str = "4") -> str:
+    """32 hex digits as a well-formed UUID. The `uuid` module takes longer to import than a ranking takes."""
+    return f"{digits[:8]}-{digits[8:12]}-{version}{digits[13:16]}-8{digits[17:20]}-{digits[20:32]}"
+
+
+def new_id() -> str:
+    return uuid_from(os.urandom(16).hex())
+
+
+def format_time(moment: datetime) -> str:
+    """UTC with microseconds, so that text order is time order."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+
+
+def now() -> str:
+    return format_time(datetime.now(UTC))
+
+
+class Settled(Struct, gc=False):
+    """An outcome after its corrections, under the id and time of its first event."""
+
+    id: str
+    time: str
+    outcome: Outcome

@@ -1,0 +1,82 @@
+"""What `feedback`, `inspect`, `govern` and `run` return."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from aionis.memory.records.decisions import Intervention, Notice, SnapshotRef
+from aionis.memory.records.events import PolicyChange
+from aionis.memory.records.policies import Knowledge, PolicyMemory, PolicySurface
+from aionis.memory.records.results import Attempt
+
+
+class Feedback(Struct, kw_only=True):
+    """`policy_memory` is the policy of the tool that was reported on. A failure also has a `trace`."""
+
+    event_id: str
+    task: str
+    tool: str | None
+    decision_id: str | None
+    learned: bool
+    policy_memory: PolicyMemory | None
+    changes: list[PolicyChange]
+    trace: dict[str, Any] | None
+
+
+class Run(Struct, kw_only=True):
+    """`decision_id`, `selected_tool` and `outcome` are those of the last attempt."""
+
+    run_id: str
+    task: str
+    decision_id: str
+    selected_tool: str
+    outcome: str
+    exit_code: int
+    attempts: list[Attempt]
+    traces: list[dict[str, Any]]
+    changes: list[PolicyChange]
+
+
+class CandidateView(Struct, kw_only=True):
+    """The estimate is for the context that was given, and null for a candidate that is left out."""
+
+    tool: str
+    count: int
+    mean_reward: float | None
+    positives: int
+    negatives: int
+    recent: str
+    expected_reward: float | None
+    interval: tuple[float, float] | None
+    expected_cost: float | None
+    expected_latency: float | None
+    state: str | None
+    excluded: Notice | None
+
+
+class TaskView(Struct, kw_only=True):
+    task: str
+    outcomes: int
+    candidates: list[str]
+    updated_at: str | None
+
+
+class Inspection(PolicySurface, kw_only=True):
+    task: str | None
+    tasks: list[TaskView]
+    supporting_knowledge: list[Knowledge]
+    candidates: list[CandidateView] = []
+    interventions: list[Intervention] = []
+    snapshot: SnapshotRef | None = None
+
+
+class Governed(Struct, kw_only=True):
+    """The states are those of what was acted on: a policy, an intervention, a step or evidence."""
+
+    event_id: str
+    action: str
+    task: str | None
+    tool: str | None = None
+    previous_state: str
+    next_state: str
+    policy_memory: PolicyMemory | None = None

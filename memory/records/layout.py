@@ -1,0 +1,50 @@
+"""Where a scope keeps its files. The name encoding is part of the lasting format."""
+
+from pathlib import Path
+
+DEFAULT_NAME = "default"
+_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789-_")
+_DEVICES = frozenset(
+    ["con", "prn", "aux", "nul", *(f"{port}{digit}" for port in ("com", "lpt") for digit in range(10))]
+)
+_LONGEST = 100
+
+
+def encode_name(name: str) -> str:
+    """A file name that no other name shares, also where letter case is ignored."""
+    encoded = "".join(chr(byte) if byte in _PLAIN else f"%{byte:02x}" for byte in name.encode())
+    if encoded in _DEVICES:
+        return f"%{ord(encoded[0]):02x}{encoded[1:]}"
+    if len(encoded) > _LONGEST:
+        from hashlib import sha256
+
+        return f"{encoded[:60]}~{sha256(name.encode()).hexdigest()[:32]}"
+    return encoded
+
+
+class Layout:
+    def __init__(self, store: Path, tenant: str, scope: str) -> None:
+        self.store = store
+        self.tenant = tenant
+        self.scope = scope
+        self.root = store / encode_name(tenant) / encode_name(scope)
+        self.log = self.root / "log"
+        self.evidence = self.root / "evidence"
+        self.damaged = self.root / "damaged"
+        self.index = self.root / "index"
+        self.locks = self.root / "locks"
+        self.memory = self.root / "memory"
+        self.priors = self.memory / "priors"
+        self.policies = self.memory / "policies"
+        self.clippings = self.memory / "clippings"
+        self.failure_modes = self.memory / "failure_modes" / "failure_modes.json"
+        self.journal = self.memory / "MEMORY.md"
+
+    def snapshot_of(self, task: str) -> Path:
+        return self.priors / f"{encode_name(task)}.json"
+
+    def policies_of(self, task: str) -> Path:
+        return self.policies / f"{encode_name(task)}.json"
+
+    def clipping_of(self, task: str, audience: str) -> Path:
+        return self.clippings / encode_name(audience) / f"{encode_name(task)}.json"

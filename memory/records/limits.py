@@ -1,0 +1,18 @@
+"""Limits on input. Each is set well above ordinary use; docs/limits.md lists them for users."""
+
+MAX_NAME_CHARS = 256
+MAX_CANDIDATES = 200
+MAX_CONTEXT_KEYS = 512
+MAX_CONTEXT_VALUE_CHARS = 4_000
+MAX_TEXT_CHARS = 1_000_000
+MAX_LIST_ITEMS = 200
+MAX_NESTING = 32
+MAX_AMOUNT = 1e15
+MAX_LINE_BYTES = 4 * 2**20
+MAX_EVIDENCE_BYTES = 8 * 2**20
+# An exported step carries its evidence, in base64, on its own line.
+MAX_EXPORT_LINE_BYTES = MAX_LINE_BYTES + 2 * MAX_EVIDENCE_BYTES
+
+# Longer text is accepted and cut in the middle: its two ends say the most.
+KEPT_TEXT_CHARS = 20_000
+KEPT_ERROR_CHARS = 4_000

@@ -1,0 +1,75 @@
+"""Masks credentials in text, so that they never reach disk."""
+
+import re
+from functools import cache
+from typing import Any
+
+MASK = "[masked]"
+
+_SECRET_WORD = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret|account)[_-]?key)"
+)
+_NOT_MASKED = r"(?!\[masked\])"
+_VALUE = rf"""(?:(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'&;,]+)"""
+# In each pattern the first group stays and the rest is masked.
+_PATTERNS = (
+    r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)",
+    r"(?i)(authorization[\"']?[ \t]{0,3}[:=][ \t]{0,3}[\"']?(?:bearer|basic|token|digest) +)[^\s\"',;]+",
+    r"(?i)(\bbearer +)(?![a-z]{1,15}\b(?![.~+/=-]\w))[\w.~+/=-]{6,}",
+    r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
+    rf"(?i)({_SECRET_WORD}[ \t]?=[ \t]?[\"']?)(?!=){_NOT_MASKED}{_VALUE}",
+    rf"([A-Z0-9]_(?:KEY|PWD|PASS|PAT|AUTH)=[\"']?){_NOT_MASKED}{_VALUE}",
+    rf"((?:TOKEN|SECRET|PASSWORD)_[A-Z0-9_]{{1,40}}=[\"']?)(?!\d+\b){_NOT_MASKED}{_VALUE}",
+    # A bare "token:" is left alone, because parsers write "unexpected token: x".
+    rf"(?i)((?:[_-]token|token(?=[\"'])|(?!token){_SECRET_WORD})[\"']?:[ \t]{{0,3}}[\"']?){_NOT_MASKED}{_VALUE}",
+    rf"(?i)(--[a-z-]{{0,30}}{_SECRET_WORD} +[\"']?)(?!-){_NOT_MASKED}{_VALUE}",
+    r"()\b(?:gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|[sr]k_live_\w{16,}"
+    r"|sk-(?=[\w-]{0,40}(?:[A-Z]|[a-z0-9]{20}))[\w-]{20,}"
+    r"|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,}"
+    r"|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})",
+)
+# Every pattern holds one of these. Looking for them first spares ordinary text the patterns.
+_CLUES = (
+    "token", "secret", "pass", "credential", "_key", "-key", "ikey", "skey", "ekey", "tkey", "private key",
+    "auth", "bearer", "://", "_pwd", "_pat", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-", "sk-", "k_live_",
+    "xox", "akia", "asia", "aiza", "hf_", "eyj",
+)  # fmt: skip
+
+
+@cache
+def _patterns() -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.ASCII) for pattern in _PATTERNS]
+
+
+def may_hold_secret(text: str) -> bool:
+    return any(map(text.lower().__contains__, _CLUES))
+
+
+def mask_text(text: str) -> str:
+    if may_hold_secret(text):
+        for pattern in _patterns():
+            text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def mask_bytes(data: bytes) -> bytes:
+    # Latin-1 maps each byte to one character and back, so all other bytes stay as they were.
+    return mask_text(data.decode("latin-1")).encode("latin-1")
+
+
+def mask_value(value: Any) -> Any:
+    """Mask every string of a JSON value, and the whole of a string whose key names a secret."""
+    if isinstance(value, str):
+        return mask_text(value)
+    if isinstance(value, list):
+        return [mask_value(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            mask_text(key): MASK if isinstance(item, str) and _names_secret(key) else mask_value(item)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _names_secret(key: str) -> bool:
+    return key.lower().endswith("authorization") or mask_text(f"{key}=x").endswith(f"={MASK}")

@@ -1,0 +1,115 @@
+"""What the optimizer writes for one task, and the router reads."""
+
+from msgspec import Struct, field
+
+from aionis.memory.records.decisions import Intervention, SnapshotRef
+from aionis.memory.records.events import ActivationMode, PolicyState
+from aionis.memory.records.model import MODEL_VERSION, Model
+
+# Raise this when the fold or a file under memory/ changes: stores then rebuild from their logs.
+_FOLD_VERSION = 1
+MEMORY_VERSION = f"{_FOLD_VERSION}.{MODEL_VERSION}"
+
+# Part of the lasting format: every policy id derives from it.
+_POLICY_NAMESPACE = "6f1c7f0e-5b0a-4c53-9d57-a10a15c0de01"
+
+
+def policy_id(tenant: str, scope: str, task: str, tool: str) -> str:
+    from uuid import UUID, uuid5
+
+    return str(uuid5(UUID(_POLICY_NAMESPACE), "\0".join((tenant, scope, task, tool))))
+
+
+class Mean(Struct, gc=False):
+    count: int = 0
+    value: float = 0.0
+
+
+class ToolRecord(Struct, kw_only=True):
+    """One tool's evidence. `recent` holds its latest verdicts, oldest first, as + and -."""
+
+    count: int = 0
+    mean_reward: float | None = None
+    positives: int = 0
+    negatives: int = 0
+    recent: str = ""
+    cost: Mean = field(default_factory=Mean)
+    latency: Mean = field(default_factory=Mean)
+    has_prior: bool = False
+    prior_cost: float | None = None
+    prior_latency: float | None = None
+    files: list[str] = []
+    last_feedback_at: str | None = None
+
+
+class Ruling(Struct, kw_only=True):
+    """A retirement or pin that still stands."""
+
+    event_id: str
+    time: str
+    actor: str | None
+    reason: str | None
+    automatic: bool
+
+
+class Policy(Struct, kw_only=True):
+    node_id: str
+    tool: str
+    state: PolicyState
+    activation_mode: ActivationMode
+    reason: str
+    event_id: str
+    changed_at: str
+    vouched: bool = False
+    pin: Ruling | None = None
+    retirements: list[Ruling] = []
+    earned_return: bool = False
+
+
+class AppliedIntervention(Struct):
+    event_id: str
+    time: str
+    intervention: Intervention
+
+
+class CalibrationBin(Struct, gc=False):
+    count: int = 0
+    predicted: float = 0.0
+    observed: float = 0.0
+
+
+class TaskRecord(Struct, kw_only=True):
+    """A task without its model: the file under `policies/`."""
+
+    version: str = MEMORY_VERSION
+    task: str
+    ref: SnapshotRef = field(default_factory=lambda: SnapshotRef(model_version=MODEL_VERSION))
+    updated_at: str | None = None
+    candidates: list[str] = []
+    tools: dict[str, ToolRecord] = {}
+    policies: dict[str, Policy] = {}
+    interventions: list[AppliedIntervention] = []
+    calibration: list[CalibrationBin] = []
+    budget_balance: float = 0.0
+
+    def record_of(self, tool: str) -> ToolRecord:
+        return self.tools.get(tool) or ToolRecord()
+
+
+class Snapshot(TaskRecord, kw_only=True):
+    """All that a ranking reads. It is one file under `priors/`, so it is always consistent."""
+
+    model: Model = field(default_factory=Model)
+
+
+class FailureCount(Struct):
+    id: str
+    signature: str
+    count: int
+
+
+class FailureCounts(Struct):
+    """A task's entry in `failure_modes.json`: every failure, and its largest clusters."""
+
+    failures: int
+    clusters: list[FailureCount]

@@ -1,0 +1,213 @@
+"""The slow loop: one step folds what is new in the log and rewrites the memory that it changes.
+
+Beside the model, a step learns what the router needs to keep a task's constraints: each tool's cost
+and latency, and the balance of the average budget (`budget.py`). Files are written before the index
+commits, so a step that is killed is simply done again.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from aionis.memory import writer
+from aionis.memory.index import LEARNING, STEPS_OF, Advance, Index
+from aionis.memory.log import Draft
+from aionis.memory.records.clippings import Clipping
+from aionis.memory.records.decisions import SnapshotRef
+from aionis.memory.records.events import Act, Event, PolicyChange, Revision, Undo
+from aionis.memory.records.snapshots import Snapshot
+from aionis.optimize.checkpoints import FROM_THE_START, Walk
+from aionis.optimize.journal import replace_history, update_journal
+from aionis.optimize.settling import Admits, Settler
+from aionis.optimize.task_fold import WATERMARK_ORIGINS, TaskFold, TaskState
+
+_NEW = """FROM events NOT INDEXED WHERE position >= min(:acts, :outcomes) AND stream IS NOT NULL AND
+          CASE kind WHEN 'outcome' THEN position >= :outcomes AND position < :until ELSE position >= :acts END"""
+_NEVER = "~"  # Sorts after every time.
+
+# Which files to write again although their events are not new.
+Restore = Literal["nothing", "missing", "all"]
+
+
+class Learned(Struct):
+    events: int = 0
+    snapshots: dict[str, SnapshotRef] = {}
+    changes: list[PolicyChange] = []
+
+
+class _Work(Struct):
+    """What is new in one stream. `correction` is the event that reaches back into what was folded."""
+
+    since: str
+    has_acts: bool = False
+    correction: str | None = None
+
+
+class Optimizer:
+    def __init__(self, index: Index, advance: Advance | None = None) -> None:
+        self._index = index
+        self._layout = index.log.layout
+        self._advance = advance
+        self._outcomes_before = index.progress.outcomes_folded
+
+    def learn(self, *, outcomes: bool = True, restore: Restore = "nothing") -> Learned:
+        """Fold governance and steps, and outcomes too unless they are to wait."""
+        index, progress, learned = self._index, self._index.progress, Learned()
+        is_first = progress.acts_folded == 0
+        # A lost index no longer says which outcomes were waiting, and those already learned must stay.
+        if outcomes or (is_first and self._layout.journal.is_file()):
+            self._outcomes_before = progress.indexed
+        work = self._find_work(learned)
+        if not self._layout.journal.is_file() or not self._layout.priors.is_dir():
+            writer.make_folders(self._layout)
+            restore = "all"
+        if restore != "nothing":
+            work = {stream: _Work(_NEVER) for stream in self._to_restore(restore)} | work
+        elif not work and self._layout.failure_modes.is_file():
+            return learned
+        revisions, lost_entries, counts_changed = list[Draft](), False, restore == "all"
+        for (task, stream), todo in work.items():
+            if stream != LEARNING:
+                clipping = _fold_clipping(index, task, stream, todo.since)
+                writer.write_clipping(self._layout, stream.removeprefix(STEPS_OF), clipping)
+                continue
+            snapshot, added, lost, recounted = self._fold_task(task, todo.since)
+            writer.write_snapshot(self._layout, snapshot, durable=todo.has_acts and not is_first)
+            learned.snapshots[task] = snapshot.ref
+            learned.changes += added
+            lost_entries |= bool(lost)
+            counts_changed |= recounted
+            if lost and todo.correction:
+                revisions.append(Draft(task, Revision(todo.correction, lost)))
+        if counts_changed or is_first or not self._layout.failure_modes.is_file():
+            counts = index.db.execute("SELECT task, counts FROM failure_counts ORDER BY task")
+            writer.write_failure_modes(self._layout, counts)
+        if revisions:
+            index.log.append(revisions)
+        update_journal(index, learned.changes, rewrite=lost_entries or is_first)
+        if is_first:
+            written = (path for stream in work for path in self._files_of(*stream))
+            writer.remove_all_but(self._layout, {*written, self._layout.journal, self._layout.failure_modes})
+        progress.acts_folded, progress.outcomes_folded = progress.indexed, self._outcomes_before
+        index.commit()
+        if revisions:
+            index.catch_up()
+            recount = self.learn(outcomes=False)
+            learned.snapshots |= recount.snapshots
+            causes = {event.id for event in index.of_kind("revision")}
+            learned.changes += [change for change in recount.changes if change.event_id in causes]
+        return learned
+
+    def _to_restore(self, restore: Restore) -> list[tuple[str, str]]:
+        streams = self._index.db.execute("SELECT DISTINCT task, stream FROM checkpoints")
+        return [
+            stream
+            for stream in streams
+            if restore == "all" or not all(path.is_file() for path in self._files_of(*stream))
+        ]
+
+    def _files_of(self, task: str, stream: str) -> list[Path]:
+        if stream == LEARNING:
+            return [self._layout.snapshot_of(task), self._layout.policies_of(task)]
+        return [self._layout.clipping_of(task, stream.removeprefix(STEPS_OF))]
+
+    def _find_work(self, learned: Learned) -> dict[tuple[str, str], _Work]:
+        index, progress = self._index, self._index.progress
+        bounds = {"acts": progress.acts_folded, "outcomes": progress.outcomes_folded, "until": self._outcomes_before}
+        work: dict[tuple[str, str], _Work] = {}
+        query = f"SELECT task, stream, min(time), count(*), max(kind != 'outcome') {_NEW} GROUP BY 1, 2"
+        for task, stream, since, count, has_acts in index.db.execute(query, bounds):
+            work[task, stream] = _Work(since, bool(has_acts))
+            learned.events += count
+        if progress.acts_folded == 0:
+            return work
+        query = f"SELECT position, size, task {_NEW} AND stream = '{LEARNING}' AND (linked OR kind = 'undo')"
+        settlers: dict[str, Settler] = {}
+        met: set[str] = set()
+        for position, size, task in index.db.execute(query, bounds):
+            todo, event = work[task, LEARNING], index.event_at(position, size)
+            if event.id in met or todo.since == FROM_THE_START:
+                continue
+            if task not in settlers:
+                settlers[task] = Settler(index, task, self._admits)
+            since = self._reach_of(event, settlers[task], met)
+            if since < event.time:
+                todo.since, todo.correction = min(todo.since, since), event.id
+        return work
+
+    def _reach_of(self, event: Event, settler: Settler, met: set[str]) -> str:
+        """The time of the earliest event whose meaning this one changes."""
+        if event.kind == "undo":
+            target_id = event.read(Undo).target
+            target = self._index.with_ids([target_id]).get(target_id)
+            if target is None or target.kind == "import":
+                return FROM_THE_START
+            if target.kind not in ("outcome", "prior"):
+                return target.time if target.kind == "govern" and target.read(Act).intervention else event.time
+            event = target
+        family = settler.family_of(event)
+        met.update(member.id for member in family if member.kind == "outcome")
+        return family[0].time
+
+    def _admits(self, position: int, event: Event) -> bool:
+        return position < self._outcomes_before or event.kind != "outcome"
+
+    def _fold_task(self, task: str, since: str) -> tuple[Snapshot, list[PolicyChange], list[PolicyChange], bool]:
+        index = self._index
+        walk = Walk(index, task, LEARNING, TaskState, since)
+        fold = TaskFold(self._layout, task, walk.state, Settler(index, task, self._admits))
+        failures, folded = walk.state.failures.count, 0
+        for folded, (event, linked) in enumerate(walk.events(self._outcomes_before), 1):
+            fold.apply(event, linked)
+            if self._advance and folded % 4096 == 0:
+                self._advance(4096)
+        if self._advance:
+            self._advance(folded % 4096)
+        added, lost = replace_history(index, task, walk.resumed_at, fold.changes)
+        # Most steps add one success, which leaves the failure counts as they are.
+        recounted = (walk.state.failures.count != failures or walk.refolds) and self._recount(task, walk.state)
+        return fold.snapshot(), added, lost, recounted
+
+    def _recount(self, task: str, state: TaskState) -> bool:
+        db, counts = self._index.db, msgspec.json.encode(state.failures.summary(task))
+        if not state.failures.count:
+            return db.execute("DELETE FROM failure_counts WHERE task = ?", (task,)).rowcount > 0
+        if db.execute("SELECT 1 FROM failure_counts WHERE task = ? AND counts = ?", (task, counts)).fetchone():
+            return False
+        db.execute("INSERT OR REPLACE INTO failure_counts VALUES (?, ?)", (task, counts))
+        return True
+
+
+def _fold_clipping(index: Index, task: str, stream: str, since: str) -> Clipping:
+    from aionis.optimize.distillation import Distillate, distil
+
+    walk = Walk(index, task, stream, Distillate, since)
+    for event, _ in walk.events(0):
+        distil(walk.state, event, index)
+    return walk.state.clipping(task)
+
+
+def fold_afresh(index: Index, task: str, admits: Admits) -> Snapshot:
+    """A task's snapshot from the admitted events alone. It uses no checkpoint and writes nothing."""
+    fold = TaskFold(index.log.layout, task, TaskState(), Settler(index, task, admits))
+    query = "SELECT position, size, linked FROM events WHERE task = ? AND stream = ? ORDER BY time, id"
+    for position, size, linked in index.db.execute(query, (task, LEARNING)):
+        if admits(position, event := index.event_at(position, size)):
+            fold.apply(event, linked)
+    return fold.snapshot()
+
+
+def snapshot_behind(index: Index, decision: Event, ref: SnapshotRef) -> Snapshot:
+    """The snapshot that a decision read, whatever has arrived since."""
+    decided_at = index.position_of(decision)
+
+    def admits(position: int, event: Event) -> bool:
+        watermark = ref.watermark if event.kind == "outcome" else ref.governance_watermark
+        if event.origin in watermark:
+            return event.seq <= watermark[event.origin]
+        # A full watermark has dropped its oldest origins, whose events were here before the decision.
+        return len(watermark) == WATERMARK_ORIGINS and position < decided_at
+
+    return fold_afresh(index, decision.task or "", admits)

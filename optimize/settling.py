@@ -1,0 +1,97 @@
+"""Settles a task's outcomes: corrections merge, and what was undone drops out."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
+
+from aionis.memory.index import LEARNING, Index, links_of
+from aionis.memory.records.events import BODY_TYPES, Event, Outcome, Settled, Undo
+
+Admits = Callable[[int, Event], bool]
+
+
+def admit_all(position: int, event: Event) -> bool:
+    return True
+
+
+def order_of(event: Event) -> tuple[str, str]:
+    return event.time, event.id
+
+
+def merged(earlier: Outcome, later: Outcome) -> Outcome:
+    """Later feedback replaces only the fields that it gives. A verdict and a reward are one field."""
+    given = {name: value for name in later.__struct_fields__ if (value := getattr(later, name)) is not None}
+    if later.outcome is not None or later.reward is not None:
+        given |= {"outcome": later.outcome, "reward": later.reward}
+    if later.overridden or (later.tool and earlier.tool and later.tool != earlier.tool):
+        # These described the tool that was picked, not the one that was used.
+        given |= {name: getattr(later, name) for name in ("propensity", "predicted", "expected_cost")}
+        given["overridden"] = later.overridden
+    return replace(earlier, **given)
+
+
+class Settler:
+    """Reads the events that must count together: those on one decision or key, and one run's retries."""
+
+    def __init__(self, index: Index, task: str, admits: Admits = admit_all) -> None:
+        self._index = index
+        self._task = task
+        self._admits = admits
+        self._met: set[str] = set()
+        undoings = index.of_kind("undo", task)
+        self.undone = {undo.read(Undo).target for undo in undoings if admits(index.position_of(undo), undo)}
+
+    def family_of(self, event: Event) -> list[Event]:
+        """The event and all that are linked to it, however indirectly, in fold order."""
+        family, waiting, followed = {event.id: event}, [event], set[int]()
+        while waiting:
+            member = waiting.pop()
+            for ref in set(links_of(self._task, member.read(BODY_TYPES[member.kind]))) - followed:
+                followed.add(ref)
+                for position, other in self._index.linked_by(ref):
+                    if other.id not in family and self._admits(position, other):
+                        family[other.id] = other
+                        waiting.append(other)
+        return sorted(family.values(), key=order_of)
+
+    def family_led_by(self, event: Event) -> list[Event]:
+        """A family counts where its first event stands. For any other member this is empty."""
+        if event.id in self._met:
+            self._met.remove(event.id)
+            return []
+        family = self.family_of(event)
+        self._met.update(member.id for member in family if order_of(member) > order_of(event))
+        return family if family[0].id == event.id else []
+
+    def stands(self, event_id: str, import_id: str | None) -> bool:
+        return event_id not in self.undone and import_id not in self.undone
+
+    def settle(self, family: Iterable[Event]) -> list[Settled]:
+        """One outcome for each decision or key. A label whose row has not arrived names no tool yet."""
+        settled: list[Settled] = []
+        by_name: dict[tuple[str, str], Settled] = {}
+        for event in family:
+            outcome = event.read(Outcome)
+            if not self.stands(event.id, outcome.import_id):
+                continue
+            given = (("decision", outcome.decision), ("key", outcome.key))
+            names = [(kind, name) for kind, name in given if name is not None]
+            earlier = next((by_name[name] for name in names if name in by_name), None)
+            if earlier is None:
+                settled.append(earlier := Settled(event.id, event.time, outcome))
+            else:
+                earlier.outcome = merged(earlier.outcome, outcome)
+            by_name.update(dict.fromkeys(names, earlier))
+        return settled
+
+
+def settled_outcomes(index: Index, task: str) -> Iterator[Settled]:
+    """Every outcome of a task that names a tool, learned from yet or not, oldest first."""
+    settler = Settler(index, task)
+    query = """SELECT position, size, linked FROM events
+               WHERE task = ? AND stream = ? AND kind = 'outcome' ORDER BY time, id"""
+    for position, size, linked in index.db.execute(query, (task, LEARNING)):
+        event = index.event_at(position, size)
+        for settled in settler.settle(settler.family_led_by(event) if linked else [event]):
+            if settled.outcome.tool is not None:
+                yield settled

@@ -1,0 +1,12 @@
+"""How sure a count of successes lets us be."""
+
+from math import sqrt
+
+_ONE_SIDED_95 = 1.645
+
+
+def lower_bound(successes: float, count: float, z: float = _ONE_SIDED_95) -> float:
+    """Wilson's lower bound on a success rate."""
+    rate = successes / count
+    margin = z * sqrt(rate * (1 - rate) / count + z * z / (4 * count * count))
+    return max((rate + z * z / (2 * count) - margin) / (1 + z * z / count), 0.0)

@@ -1,0 +1,111 @@
+"""Which candidates a call may use, which one a person put first, and what to warn of."""
+
+from collections.abc import Iterator, Sequence
+
+from aionis.memory.records.decisions import Candidate, Notice, Ranked, Request
+from aionis.memory.records.snapshots import AppliedIntervention, TaskRecord
+from aionis.router.constraints import expected_cost, expected_latency
+
+
+def in_force(memory: TaskRecord, request: Request, kind: str | None = None) -> list[AppliedIntervention]:
+    return [
+        applied
+        for applied in memory.interventions
+        if kind in (None, applied.intervention.kind) and applied.intervention.applies_to(request.context)
+    ]
+
+
+def _cite(applied: AppliedIntervention, tool: str | None, reason_code: str) -> Notice:
+    fix = applied.intervention
+    return Notice(
+        tool=tool,
+        reason_code=reason_code,
+        reason=f"intervention {fix.id[:8]}: {fix.summary}",
+        event_id=applied.event_id,
+        intervention_id=fix.id,
+    )
+
+
+def exclusion_of(memory: TaskRecord, request: Request, candidate: Candidate) -> Notice | None:
+    """Why a candidate may be neither chosen nor explored, if it may not."""
+    tool, limits = candidate.tool, request.limits
+    policy = memory.policies.get(tool)
+    if policy and policy.retirements:
+        return Notice(
+            tool=tool, reason_code="RETIRED", reason=policy.reason, event_id=policy.retirements[-1].event_id
+        )
+    for applied in in_force(memory, request):
+        fix = applied.intervention
+        if fix.require_key is not None and fix.require_key not in request.context:
+            return _cite(applied, tool, "CONTEXT_KEY_REQUIRED")
+        if fix.kind == "tool_constraint" and fix.tool == tool:
+            return _cite(applied, tool, "TOOL_CONSTRAINT")
+    if tool in request.tried:
+        return Notice(tool=tool, reason_code="ALREADY_TRIED", reason="it already failed in this run")
+    record = memory.record_of(tool)
+    if limits.max_cost is not None:
+        cost = expected_cost(candidate, record)
+        if cost is None:
+            reason = "a cost limit is set, and it has neither a declared nor an observed cost"
+            return Notice(tool=tool, reason_code="COST_UNKNOWN", reason=reason)
+        if cost > limits.max_cost:
+            reason = f"its expected cost {cost:.4g} is over the limit {limits.max_cost:.4g}"
+            return Notice(tool=tool, reason_code="OVER_COST_LIMIT", reason=reason)
+    if limits.max_latency is not None:
+        latency = expected_latency(candidate, record)
+        if latency is not None and latency > limits.max_latency:
+            reason = f"its expected latency {latency:.4g} s is over the limit {limits.max_latency:.4g} s"
+            return Notice(tool=tool, reason_code="OVER_LATENCY_LIMIT", reason=reason)
+    return None
+
+
+def directive_for(memory: TaskRecord, request: Request, allowed: Sequence[str]) -> Notice | None:
+    """The allowed candidate that a pin, or else an applied intervention, puts ahead of the evidence."""
+    for policy in memory.policies.values():
+        if policy.pin and policy.tool in allowed:
+            by = f" by {policy.pin.actor}" if policy.pin.actor else ""
+            reason = f"pinned{by}" + (f": {policy.pin.reason}" if policy.pin.reason else "")
+            return Notice(tool=policy.tool, reason_code="PINNED", reason=reason, event_id=policy.pin.event_id)
+    for applied in reversed(in_force(memory, request)):
+        fix = applied.intervention
+        if fix.alternative in allowed:
+            if fix.kind == "routing_policy":
+                return _cite(applied, fix.alternative, "ROUTING_POLICY")
+            if fix.kind == "guardrail_fallback" and fix.tool in request.tried:
+                return _cite(applied, fix.alternative, "FALLBACK")
+    return None
+
+
+def fallback_for(memory: TaskRecord, request: Request, tool: str) -> str | None:
+    fixes = (applied.intervention for applied in in_force(memory, request, "guardrail_fallback"))
+    return next((fix.alternative for fix in fixes if fix.tool == tool and fix.alternative), None)
+
+
+def warnings_for(
+    memory: TaskRecord, request: Request, pick: Ranked, ranking: Sequence[Ranked], excluded: Sequence[Notice]
+) -> Iterator[Notice]:
+    tool, limits = pick.tool, request.limits
+    for applied in in_force(memory, request, "guardrail_fallback"):
+        # A warning with no fallback is about the input, so it holds for every tool.
+        if applied.intervention.tool == tool or applied.intervention.alternative is None:
+            yield _cite(applied, tool, "KNOWN_FAILURE")
+    if (policy := memory.policies.get(tool)) and policy.state == "contested":
+        yield Notice(tool=tool, reason_code="POLICY_CONTESTED", reason=policy.reason, event_id=policy.event_id)
+    for notice in excluded:
+        left_out = memory.policies.get(notice.tool or "")
+        if left_out and left_out.pin and notice.reason_code != "ALREADY_TRIED":
+            reason = f"it is pinned but not allowed: {notice.reason}"
+            yield Notice(tool=notice.tool, reason_code="PIN_NOT_ALLOWED", reason=reason)
+    if limits.budget is not None and pick.expected_cost is not None and pick.expected_cost > limits.budget:
+        others = (entry.expected_cost for entry in ranking if entry.probability)
+        if all(cost is not None and cost > limits.budget * 2 for cost in others) or all(
+            entry.expected_cost is not None and entry.expected_cost > limits.budget for entry in ranking
+        ):
+            reason = f"its expected cost {pick.expected_cost:.4g} cannot keep the budget {limits.budget:.4g}"
+            yield Notice(tool=tool, reason_code="OVER_BUDGET", reason=reason)
+    if pick.expected_cost is None and (limits.budget is not None or limits.cost_weight):
+        reason = "its cost is unknown, so it was priced as the dearest candidate"
+        yield Notice(tool=tool, reason_code="COST_UNKNOWN", reason=reason)
+    if pick.expected_latency is None and limits.max_latency is not None:
+        reason = "a latency limit is set, and its latency is not known yet"
+        yield Notice(tool=tool, reason_code="LATENCY_UNKNOWN", reason=reason)
