@@ -114,7 +114,9 @@ class Index:
         self.log = log
         self.db = database
         self._files: dict[int, BinaryIO] = {}
-        self.db.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE; PRAGMA cache_size=-65536")
+        self.db.executescript(
+            "PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE; PRAGMA cache_size=-65536"
+        )
         version = self.db.execute("PRAGMA user_version").fetchone()[0]
         if version == 0:
             self.db.executescript(_SCHEMA)
@@ -173,7 +175,10 @@ class Index:
         if not line:
             return
         self._insert(rows, links, advance)
-        if saw_tombstone and self.db.execute("SELECT 1 FROM erased JOIN events USING (id) LIMIT 1").fetchone():
+        if (
+            saw_tombstone
+            and self.db.execute("SELECT 1 FROM erased JOIN events USING (id) LIMIT 1").fetchone()
+        ):
             self.progress.purge_due = True
         self.progress.damaged_lines += len(damaged)
         self.progress.indexed = position + len(line)

@@ -104,7 +104,9 @@ class Log:
                     time, clock = format_time(clock), clock + _TICK
                 kind, actor = KINDS[type(draft.body)], draft.actor and mask_text(draft.actor)
                 identity = draft.id or new_id()
-                events.append(Event(FORMAT, identity, head.origin, seq, time, kind, draft.task, actor, Raw(body)))
+                events.append(
+                    Event(FORMAT, identity, head.origin, seq, time, kind, draft.task, actor, Raw(body))
+                )
             file.write(msgspec.json.Encoder().encode_lines(events))
             head.seq += len(events)
             head.time = max([head.time, *(event.time for event in events)])

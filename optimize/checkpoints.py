@@ -34,7 +34,8 @@ class Walk(Generic[State]):
             "ORDER BY events DESC LIMIT 1",
             self._key,
         ).fetchone()
-        self._events, self.resumed_at = (saved[0], (saved[1], saved[2])) if saved else (0, ("", ""))
+        self._events: int = saved[0] if saved else 0
+        self.resumed_at: tuple[str, str] = (saved[1], saved[2]) if saved else ("", "")
         try:
             self.state = msgspec.msgpack.decode(saved[3], type=state_type) if saved else state_type()
         except (ValueError, msgspec.MsgspecError):
@@ -47,14 +48,18 @@ class Walk(Generic[State]):
         bounds = dict(zip(names, (*self._key, *self.resumed_at, outcomes_before), strict=True))
         count = self._events
         total = count + db.execute(f"SELECT count(*) {_REMAINING}", bounds).fetchone()[0]
-        for position, size, linked in db.execute(f"SELECT position, size, linked {_REMAINING} ORDER BY time, id", bounds):
+        for position, size, linked in db.execute(
+            f"SELECT position, size, linked {_REMAINING} ORDER BY time, id", bounds
+        ):
             event = event_at(position, size)
             yield event, linked
             count += 1
             if (count % _SPACING == 0 or count == total) and _is_worth_keeping(count, total):
                 row = (*self._key, count, event.time, event.id, msgspec.msgpack.encode(self.state))
                 db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?)", row)
-        saved = db.execute("SELECT events FROM checkpoints WHERE task = ? AND stream = ?", self._key).fetchall()
+        saved = db.execute(
+            "SELECT events FROM checkpoints WHERE task = ? AND stream = ?", self._key
+        ).fetchall()
         db.executemany(
             "DELETE FROM checkpoints WHERE task = ? AND stream = ? AND events = ?",
             [(*self._key, events) for (events,) in saved if not _is_worth_keeping(events, total)],

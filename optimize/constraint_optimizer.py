@@ -24,7 +24,8 @@ from aionis.optimize.settling import Admits, Settler
 from aionis.optimize.task_fold import WATERMARK_ORIGINS, TaskFold, TaskState
 
 _NEW = """FROM events NOT INDEXED WHERE position >= min(:acts, :outcomes) AND stream IS NOT NULL AND
-          CASE kind WHEN 'outcome' THEN position >= :outcomes AND position < :until ELSE position >= :acts END"""
+          CASE kind WHEN 'outcome' THEN position >= :outcomes AND position < :until
+          ELSE position >= :acts END"""
 _NEVER = "~"  # Sorts after every time.
 
 # Which files to write again although their events are not new.
@@ -115,7 +116,11 @@ class Optimizer:
 
     def _find_work(self, learned: Learned) -> dict[tuple[str, str], _Work]:
         index, progress = self._index, self._index.progress
-        bounds = {"acts": progress.acts_folded, "outcomes": progress.outcomes_folded, "until": self._outcomes_before}
+        bounds = {
+            "acts": progress.acts_folded,
+            "outcomes": progress.outcomes_folded,
+            "until": self._outcomes_before,
+        }
         work: dict[tuple[str, str], _Work] = {}
         query = f"SELECT task, stream, min(time), count(*), max(kind != 'outcome') {_NEW} GROUP BY 1, 2"
         for task, stream, since, count, has_acts in index.db.execute(query, bounds):
@@ -145,7 +150,9 @@ class Optimizer:
             if target is None or target.kind == "import":
                 return FROM_THE_START
             if target.kind not in ("outcome", "prior"):
-                return target.time if target.kind == "govern" and target.read(Act).intervention else event.time
+                return (
+                    target.time if target.kind == "govern" and target.read(Act).intervention else event.time
+                )
             event = target
         family = settler.family_of(event)
         met.update(member.id for member in family if member.kind == "outcome")
@@ -154,7 +161,9 @@ class Optimizer:
     def _admits(self, position: int, event: Event) -> bool:
         return position < self._outcomes_before or event.kind != "outcome"
 
-    def _fold_task(self, task: str, since: str) -> tuple[Snapshot, list[PolicyChange], list[PolicyChange], bool]:
+    def _fold_task(
+        self, task: str, since: str
+    ) -> tuple[Snapshot, list[PolicyChange], list[PolicyChange], bool]:
         index = self._index
         walk = Walk(index, task, LEARNING, TaskState, since)
         fold = TaskFold(self._layout, task, walk.state, Settler(index, task, self._admits))
@@ -167,14 +176,18 @@ class Optimizer:
             self._advance(folded % 4096)
         added, lost = replace_history(index, task, walk.resumed_at, fold.changes)
         # Most steps add one success, which leaves the failure counts as they are.
-        recounted = (walk.state.failures.count != failures or walk.refolds) and self._recount(task, walk.state)
+        recounted = (walk.state.failures.count != failures or walk.refolds) and self._recount(
+            task, walk.state
+        )
         return fold.snapshot(), added, lost, recounted
 
     def _recount(self, task: str, state: TaskState) -> bool:
         db, counts = self._index.db, msgspec.json.encode(state.failures.summary(task))
         if not state.failures.count:
             return db.execute("DELETE FROM failure_counts WHERE task = ?", (task,)).rowcount > 0
-        if db.execute("SELECT 1 FROM failure_counts WHERE task = ? AND counts = ?", (task, counts)).fetchone():
+        if db.execute(
+            "SELECT 1 FROM failure_counts WHERE task = ? AND counts = ?", (task, counts)
+        ).fetchone():
             return False
         db.execute("INSERT OR REPLACE INTO failure_counts VALUES (?, ?)", (task, counts))
         return True

@@ -27,7 +27,9 @@ class Distillate(Struct):
     threads: dict[str, Thread] = {}
 
     def clipping(self, task: str) -> Clipping:
-        return Clipping(task=task, steps=self.steps, evicted=self.evicted, threads=list(self.threads.values()))
+        return Clipping(
+            task=task, steps=self.steps, evicted=self.evicted, threads=list(self.threads.values())
+        )
 
 
 def distil(distillate: Distillate, event: Event, index: Index) -> None:
@@ -56,8 +58,13 @@ def _add_reply(distillate: Distillate, note: Note, event: Event, index: Index) -
 
 
 def _thread_from_log(root_id: str, latest: Event, audience: str, index: Index) -> Thread | None:
-    events = [*index.with_ids([root_id]).values(), *(e for _, e in index.linked_by(link(latest.task, "about", root_id)))]
-    notes = [_note_of(event) for event in events if event.kind == "step" and order_of(event) <= order_of(latest)]
+    events = [
+        *index.with_ids([root_id]).values(),
+        *(e for _, e in index.linked_by(link(latest.task, "about", root_id))),
+    ]
+    notes = [
+        _note_of(event) for event in events if event.kind == "step" and order_of(event) <= order_of(latest)
+    ]
     notes = [note for note in notes if audience_of(note.step) == audience]
     retracted = {note.step.retracts for note in notes}
     notes = [note for note in notes if note.id not in retracted and not note.step.retracts]

@@ -38,7 +38,9 @@ def replace_history(
     old = _entries(index.db.execute(f"SELECT kept, entry {later} ORDER BY time, id, rowid", bounds))
     if old:
         index.db.execute(f"DELETE {later}", bounds)
-    rows = [(task, event.time, event.id, kept, msgspec.json.encode(change)) for event, kept, change in changes]
+    rows = [
+        (task, event.time, event.id, kept, msgspec.json.encode(change)) for event, kept, change in changes
+    ]
     index.db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?)", rows)
     new = _entries((kept, encoded) for *_, kept, encoded in rows)
     return (

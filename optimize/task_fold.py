@@ -145,7 +145,9 @@ class TaskFold:
         if tool is None:
             return
         record, standing = self._tool(tool)
-        rewards = [reward for retry in retries if (reward := self._account(record, retry.outcome)) is not None]
+        rewards = [
+            reward for retry in retries if (reward := self._account(record, retry.outcome)) is not None
+        ]
         for offered in (*(outcome.candidates or ()), tool):
             if offered not in state.candidates:
                 self._offer(offered)
@@ -227,7 +229,9 @@ class TaskFold:
 
     def _apply_undo(self, event: Event, undo: Undo) -> None:
         if act := self.state.governance.undo(undo.target):
-            self._publish_all(event, _signed(f"the {act.action} {undo.target[:8]} was undone", event, undo.reason))
+            self._publish_all(
+                event, _signed(f"the {act.action} {undo.target[:8]} was undone", event, undo.reason)
+            )
 
     def _apply_revision(self, event: Event, revision: Revision) -> None:
         kept = [

@@ -63,7 +63,11 @@ def rank(snapshot: Snapshot, request: Request) -> Ranking:
 
 
 def _explore(
-    scores: list[float], spreads: list[float], costs: list[float], allowance: float | None, floor: float | None
+    scores: list[float],
+    spreads: list[float],
+    costs: list[float],
+    allowance: float | None,
+    floor: float | None,
 ) -> list[float]:
     def choose(priced: Sequence[float]) -> list[float]:
         return probabilities(priced, spreads, DEFAULT_FLOOR if floor is None else floor)
@@ -108,9 +112,13 @@ def decide(snapshot: Snapshot, request: Request, draw: float) -> Decision:
     pick = pick_by(ranked.ranking, draw)
     decision.selected_tool, decision.propensity = pick.tool, min(pick.probability, 1.0)
     decision.fallback = guardrails.fallback_for(snapshot, request, pick.tool)
-    decision.warnings = list(guardrails.warnings_for(snapshot, request, pick, ranked.ranking, ranked.excluded))
+    decision.warnings = list(
+        guardrails.warnings_for(snapshot, request, pick, ranked.ranking, ranked.excluded)
+    )
     decision.guardrail_decision = "SOFT_WARN" if decision.warnings else "ALLOW"
-    decision.reason_code = decision.warnings[0].reason_code if decision.warnings else _basis(snapshot, ranked, pick)
+    decision.reason_code = (
+        decision.warnings[0].reason_code if decision.warnings else _basis(snapshot, ranked, pick)
+    )
     decision.attended = [
         Recalled(
             event_id=episode.event_id,

@@ -1,7 +1,6 @@
 """What a call is expected to cost, and how a choice keeps to an average budget."""
 
 from collections.abc import Callable, Sequence
-from operator import mul
 
 from aionis.memory.records.decisions import Candidate
 from aionis.memory.records.snapshots import Mean, ToolRecord
@@ -46,7 +45,7 @@ def within_allowance(
         return choose([score - price * cost for score, cost in zip(scores, costs, strict=True)])
 
     def spend(shares: list[float]) -> float:
-        return sum(map(mul, shares, costs))
+        return sum(share * cost for share, cost in zip(shares, costs, strict=True))
 
     cheapest, shares = min(costs), at(0.0)
     if spend(shares) <= allowance or cheapest == max(costs):

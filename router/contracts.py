@@ -67,9 +67,15 @@ class Contracts:
                 reason += "; it has a prior" if record.has_prior else ""
                 reason += f"; its workflow passed in {workflow.runs} runs" if workflow else ""
                 reason = f"{ranked.directive.reason}; {reason}" if ranked.directive else reason
-                derived, contract = self._describe(best.tool, reason, [hint.selected_tool or "" for hint in avoided])
+                derived, contract = self._describe(
+                    best.tool, reason, [hint.selected_tool or "" for hint in avoided]
+                )
                 has_worked = record.positives or best.expected_reward >= POSITIVE_FROM
-                if (has_worked and contract.policy_memory_state != "contested") or ranked.directive or workflow:
+                if (
+                    (has_worked and contract.policy_memory_state != "contested")
+                    or ranked.directive
+                    or workflow
+                ):
                     hints.append(self._preference_hint(contract))
         hints += [*self._workflow_hints(), *avoided, *self._rehydration_hints()]
         counts = Counter(hint.hint_kind for hint in hints)
@@ -105,7 +111,10 @@ class Contracts:
 
     def knowledge(self) -> Iterator[Knowledge]:
         for tool, policy in self._memory.policies.items():
-            record, (derived, contract) = self._memory.record_of(tool), self._describe(tool, policy.reason, [])
+            record, (derived, contract) = (
+                self._memory.record_of(tool),
+                self._describe(tool, policy.reason, []),
+            )
             yield Knowledge(
                 node_id=policy.node_id,
                 anchor_id=policy.node_id,
@@ -138,8 +147,14 @@ class Contracts:
         lines = []
         for hint in surface.policy_hints.hints if surface.policy_hints else ():
             if hint.action in ("prefer", "avoid") and hint.selected_tool:
-                record, policy = self._memory.record_of(hint.selected_tool), self._memory.policies.get(hint.selected_tool)
-                facts = [_tally(record), *([f"last on {record.last_feedback_at[:10]}"] if record.last_feedback_at else [])]
+                record, policy = (
+                    self._memory.record_of(hint.selected_tool),
+                    self._memory.policies.get(hint.selected_tool),
+                )
+                facts = [
+                    _tally(record),
+                    *([f"last on {record.last_feedback_at[:10]}"] if record.last_feedback_at else []),
+                ]
                 if policy and (policy.state != "active" or policy.pin):
                     facts.append(policy.state if policy.state != "active" else "pinned")
                 lines.append(f"{hint.action} {quote(hint.selected_tool)} ({', '.join(facts)})")
@@ -151,25 +166,43 @@ class Contracts:
 
     def _anchor(self, tool: str) -> str:
         policy = self._memory.policies.get(tool)
-        return policy.node_id if policy else policy_id(self._layout.tenant, self._layout.scope, self._memory.task, tool)
+        return (
+            policy.node_id
+            if policy
+            else policy_id(self._layout.tenant, self._layout.scope, self._memory.task, tool)
+        )
 
     def _workflow_of(self, tool: str) -> Workflow | None:
         return next((workflow for workflow in self._team.workflows if tool in workflow.tools), None) or next(
-            (workflow for workflow in self._team.workflows if not workflow.tools and self._memory.record_of(tool).positives),
+            (
+                workflow
+                for workflow in self._team.workflows
+                if not workflow.tools and self._memory.record_of(tool).positives
+            ),
             None,
         )
 
     def _describe(self, tool: str, reason: str, avoid: list[str]) -> tuple[DerivedPolicy, PolicyContract]:
-        record, policy, workflow = self._memory.record_of(tool), self._memory.policies.get(tool), self._workflow_of(tool)
+        record, policy, workflow = (
+            self._memory.record_of(tool),
+            self._memory.policies.get(tool),
+            self._workflow_of(tool),
+        )
         is_trusted = policy is not None and policy.state == "active"
-        source: SourceKind = "trusted_pattern" if workflow is None else "blended" if record.positives else "stable_workflow"
+        source: SourceKind = (
+            "trusted_pattern" if workflow is None else "blended" if record.positives else "stable_workflow"
+        )
         files = list(dict.fromkeys([*record.files, *(workflow.target_files if workflow else ())]))
         anchors = [self._anchor(tool), *(workflow.memory_ids if workflow else ())]
         is_vouched = policy is not None and (policy.vouched or policy.pin is not None)
         shared: dict[str, Any] = {
             "source_kind": source,
             "policy_state": "stable" if is_trusted else "candidate",
-            "contract_trust": "observational" if not is_trusted else "authoritative" if is_vouched else "advisory",
+            "contract_trust": "observational"
+            if not is_trusted
+            else "authoritative"
+            if is_vouched
+            else "advisory",
             "selected_tool": tool,
             "task_family": self._memory.task,
             "workflow_signature": workflow.signature if workflow else None,
@@ -222,7 +255,11 @@ class Contracts:
 
     def _avoidance_hints(self, ranked: Ranking) -> Iterator[Hint]:
         barred = ("RETIRED", "TOOL_CONSTRAINT")
-        reasons = {notice.tool: notice.reason for notice in ranked.excluded if notice.tool and notice.reason_code in barred}
+        reasons = {
+            notice.tool: notice.reason
+            for notice in ranked.excluded
+            if notice.tool and notice.reason_code in barred
+        }
         for entry in ranked.ranking[1:]:
             if (policy := self._memory.policies.get(entry.tool)) and policy.state == "contested":
                 reasons[entry.tool] = policy.reason
@@ -252,11 +289,16 @@ class Contracts:
                 file_path=next(iter(workflow.target_files), None),
                 target_files=workflow.target_files,
                 priority=90,
-                reason=f"{' > '.join(map(quote, workflow.steps))} passed in this order in {workflow.runs} runs",
+                reason=f"{' > '.join(map(quote, workflow.steps))} passed in order in {workflow.runs} runs",
             )
 
     def _rehydration_hints(self) -> Iterator[Hint]:
-        notes = [note for judged in self._team.work for note in (judged.note, *judged.replies) if note.step.evidence]
+        notes = [
+            note
+            for judged in self._team.work
+            for note in (judged.note, *judged.replies)
+            if note.step.evidence
+        ]
         for note in reversed(list({note.id: note for note in notes}.values())[-_REHYDRATION_HINTS:]):
             size = counted(sum(piece.size for piece in note.step.evidence), "byte")
             yield Hint(

@@ -90,7 +90,9 @@ def warnings_for(
         if applied.intervention.tool == tool or applied.intervention.alternative is None:
             yield _cite(applied, tool, "KNOWN_FAILURE")
     if (policy := memory.policies.get(tool)) and policy.state == "contested":
-        yield Notice(tool=tool, reason_code="POLICY_CONTESTED", reason=policy.reason, event_id=policy.event_id)
+        yield Notice(
+            tool=tool, reason_code="POLICY_CONTESTED", reason=policy.reason, event_id=policy.event_id
+        )
     for notice in excluded:
         left_out = memory.policies.get(notice.tool or "")
         if left_out and left_out.pin and notice.reason_code != "ALREADY_TRIED":

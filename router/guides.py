@@ -68,13 +68,20 @@ def compile_guide(
     prompt = _fit(request, lines)
 
     def items(*sections: str) -> list[GuideItem]:
-        return [line.item for name in sections for line in lines if line.section == name and line.shown and line.item]
+        return [
+            line.item
+            for name in sections
+            for line in lines
+            if line.section == name and line.shown and line.item
+        ]
 
     cut = [line.item for line in lines if line.item and not line.shown and line.section != "rehydrate"]
     evidence = {line.item.memory_id: line.item for line in lines if line.item and line.section == "rehydrate"}
     pointers = {item.memory_id: item for item in items("rehydrate")}
     for item in [*cut[:_LISTED_CUTS], *list(evidence.values())[:_LISTED_CUTS]]:
-        pointers.setdefault(item.memory_id, evidence.get(item.memory_id) or _pointer(item, "cut to fit the prompt"))
+        pointers.setdefault(
+            item.memory_id, evidence.get(item.memory_id) or _pointer(item, "cut to fit the prompt")
+        )
     return Guide(
         task=request.task,
         role=request.role,
@@ -95,7 +102,8 @@ def compile_guide(
 def _by_relevance(request: GuideRequest, work: Sequence[Judged], scorer: Scorer) -> list[Judged]:
     """Most relevant first, then newest. A repeat shows once, and other tasks' work only if it matches."""
     latest = {
-        (judged.task, route_of(judged.note.step), judged.note.step.summary, judged.surface): judged for judged in work
+        (judged.task, route_of(judged.note.step), judged.note.step.summary, judged.surface): judged
+        for judged in work
     }
     newest_first = sorted(latest.values(), key=lambda judged: judged.note.time, reverse=True)
     if not request.text or not newest_first:
@@ -129,7 +137,6 @@ def _item(task: str, note: Note, reason: str) -> GuideItem:
 
 def _pointer(item: GuideItem, reason: str) -> GuideItem:
 
-
     return replace(item, reason=reason)
 
 
@@ -149,7 +156,9 @@ def _work_line(task: str, judged: Judged) -> _Line:
         if any(values):
             details.append(f"{label} {', '.join(map(quote, values))}")
     remarks = [note for note in judged.replies if note is not judged.ruling and not note.step.handoff]
-    details += [f"remark {quote(shorten(n.step.summary or n.step.title, 200))} {_byline(n)}" for n in remarks[-2:]]
+    details += [
+        f"remark {quote(shorten(n.step.summary or n.step.title, 200))} {_byline(n)}" for n in remarks[-2:]
+    ]
     full = f"- {quote(step.title)} {_byline(judged.note)}: {'; '.join([*details, reason])}"
     brief = f"- {quote(shorten(step.title, 80))} {_byline(judged.note)}"
     return _Line(section, brief, full, _item(judged.task, judged.note, reason))
@@ -206,7 +215,9 @@ def _fit(request: GuideRequest, lines: list[_Line]) -> str:
     for line in vital:
         if line.shown:
             show(line, line.full)
-    for line in (line for name in order for line in lines if has_room and line.section == name and not line.shown):
+    for line in (
+        line for name in order for line in lines if has_room and line.section == name and not line.shown
+    ):
         if not show(line, line.full):
             show(line, line.brief)
     return shorten(_render(header, order, lines), request.max_chars)

@@ -27,11 +27,15 @@ def lexical_scores(query: str, texts: Sequence[str]) -> list[float]:
     documents = [Counter(_terms(text)) for text in texts]
     mean_length = sum(document.total() for document in documents) / max(len(documents), 1) or 1.0
     holders = {term: sum(term in document for document in documents) for term in wanted}
-    rarity = {term: log(1 + (len(documents) - held + 0.5) / (held + 0.5)) for term, held in holders.items() if held}
+    rarity = {
+        term: log(1 + (len(documents) - held + 0.5) / (held + 0.5)) for term, held in holders.items() if held
+    }
     scores = []
     for document in documents:
         damping = _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * document.total() / mean_length)
-        scores.append(sum(weight * document[term] / (document[term] + damping) for term, weight in rarity.items()))
+        scores.append(
+            sum(weight * document[term] / (document[term] + damping) for term, weight in rarity.items())
+        )
     return scores
 
 

@@ -23,7 +23,9 @@ _URGENCY = ("retire", "reactivate", "refresh")
 def recommendations(layout: Layout, records: Sequence[TaskRecord]) -> list[GovernanceContract]:
     """Every policy that needs a decision, the most urgent first."""
     found = (_recommend(layout, record, policy) for record in records for policy in record.policies.values())
-    return sorted((contract for contract in found if contract), key=lambda contract: _URGENCY.index(contract.action))
+    return sorted(
+        (contract for contract in found if contract), key=lambda contract: _URGENCY.index(contract.action)
+    )
 
 
 def _recommend(layout: Layout, record: TaskRecord, policy: Policy) -> GovernanceContract | None:
@@ -48,7 +50,11 @@ def _recommend(layout: Layout, record: TaskRecord, policy: Policy) -> Governance
         policy_memory_id=policy.node_id,
         task=record.task,
         current_state=policy.state,
-        target_state="retired" if action == "retire" else "active" if action == "reactivate" else policy.state,
+        target_state="retired"
+        if action == "retire"
+        else "active"
+        if action == "reactivate"
+        else policy.state,
         selected_tool=policy.tool,
         file_path=next(iter(tool.files), None),
         rationale=rationale,

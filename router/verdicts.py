@@ -33,7 +33,9 @@ def route_of(step: Step) -> str:
 
 
 def _is_verdict(note: Note) -> bool:
-    return note.step.outcome in _DECIDED and (note.step.governed or note.step.role in ("verifier", "reviewer"))
+    return note.step.outcome in _DECIDED and (
+        note.step.governed or note.step.role in ("verifier", "reviewer")
+    )
 
 
 def ruling_reply(replies: Sequence[Note]) -> Note | None:
@@ -81,7 +83,9 @@ def _judge_thread(task: str, root: Note, replies: list[Note]) -> Judged:
     judged = Judged(task, root, replies, ruling, passed, "use_now" if passed else "do_not_use", "")
     disagrees = root.step.outcome in _DECIDED and (root.step.outcome == "succeeded") != passed
     if ruling is root:
-        judged.reason = {"succeeded": "it succeeded", "blocked": "it was blocked"}.get(root.step.outcome, "it failed")
+        judged.reason = {"succeeded": "it succeeded", "blocked": "it was blocked"}.get(
+            root.step.outcome, "it failed"
+        )
     elif _is_verdict(ruling):
         judged.reason = f"{'accepted' if passed else 'rejected'} by {_said(ruling)}"
     elif disagrees and (passed or ruling.step.agent != root.step.agent):

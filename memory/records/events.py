@@ -242,7 +242,9 @@ def parse_event(line: bytes) -> tuple[Event, Any]:
 
 def _refuse_newer(version: int) -> None:
     if version > FORMAT:
-        raise StoreError(f"found an event in format {version}, but this release reads {FORMAT}; upgrade Aionis")
+        raise StoreError(
+            f"found an event in format {version}, but this release reads {FORMAT}; upgrade Aionis"
+        )
 
 
 def uuid_from(digits: str, version: str = "4") -> str:

@@ -34,7 +34,9 @@ class BlockedError(NoCandidateError):
 
     def __init__(self, suggestion: Suggestion) -> None:
         reasons = "; ".join(f"{notice.tool}: {notice.reason}" for notice in suggestion.excluded[:5])
-        super().__init__(f"no candidate is allowed for {suggestion.task} ({reasons}); lift a limit or add a candidate")
+        super().__init__(
+            f"no candidate is allowed for {suggestion.task} ({reasons}); lift a limit or add a candidate"
+        )
         self.suggestion = suggestion
 
 

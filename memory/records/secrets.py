@@ -10,7 +10,7 @@ _SECRET_WORD = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret|account)[_-]?key)"
 )
 _NOT_MASKED = r"(?!\[masked\])"
-_VALUE = rf"""(?:(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'&;,]+)"""
+_VALUE = r"""(?:(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'&;,]+)"""
 # In each pattern the first group stays and the rest is masked.
 _PATTERNS = (
     r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)",
@@ -21,7 +21,8 @@ _PATTERNS = (
     rf"([A-Z0-9]_(?:KEY|PWD|PASS|PAT|AUTH)=[\"']?){_NOT_MASKED}{_VALUE}",
     rf"((?:TOKEN|SECRET|PASSWORD)_[A-Z0-9_]{{1,40}}=[\"']?)(?!\d+\b){_NOT_MASKED}{_VALUE}",
     # A bare "token:" is left alone, because parsers write "unexpected token: x".
-    rf"(?i)((?:[_-]token|token(?=[\"'])|(?!token){_SECRET_WORD})[\"']?:[ \t]{{0,3}}[\"']?){_NOT_MASKED}{_VALUE}",
+    rf"(?i)((?:[_-]token|token(?=[\"'])|(?!token){_SECRET_WORD})[\"']?:[ \t]{{0,3}}[\"']?)"
+    rf"{_NOT_MASKED}{_VALUE}",
     rf"(?i)(--[a-z-]{{0,30}}{_SECRET_WORD} +[\"']?)(?!-){_NOT_MASKED}{_VALUE}",
     r"()\b(?:gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|[sr]k_live_\w{16,}"
     r"|sk-(?=[\w-]{0,40}(?:[A-Z]|[a-z0-9]{20}))[\w-]{20,}"
@@ -31,8 +32,8 @@ _PATTERNS = (
 # Every pattern holds one of these. Looking for them first spares ordinary text the patterns.
 _CLUES = (
     "token", "secret", "pass", "credential", "_key", "-key", "ikey", "skey", "ekey", "tkey", "private key",
-    "auth", "bearer", "://", "_pwd", "_pat", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-", "sk-", "k_live_",
-    "xox", "akia", "asia", "aiza", "hf_", "eyj",
+    "auth", "bearer", "://", "_pwd", "_pat", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-", "sk-",
+    "k_live_", "xox", "akia", "asia", "aiza", "hf_", "eyj",
 )  # fmt: skip
 
 
