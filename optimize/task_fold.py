@@ -1,7 +1,9 @@
 """Folds one task's outcomes, priors and governance, event by event. It reads no clock."""
 
 import zlib
+from collections.abc import Iterable
 from statistics import fmean
+from typing import Protocol
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -30,13 +32,24 @@ from aionis.optimize.experience import Experience, remember, remember_prior, res
 from aionis.optimize.fitting import fit
 from aionis.optimize.governance import Governance
 from aionis.optimize.lifecycle import Standing, Tally
-from aionis.optimize.settling import Settler
 
 # A fleet has an origin for each job. Naming them all would make every decision grow with history.
 WATERMARK_ORIGINS = 64
 _RECENT_VERDICTS = 20
 _KEPT_FILES = 8
 _CALIBRATION_BINS = 10
+
+
+class Settling(Protocol):
+    """What the fold asks about corrections. `settling.Settler` answers from the log."""
+
+    undone: set[str]
+
+    def family_led_by(self, event: Event) -> list[Event]: ...
+
+    def stands(self, event_id: str, import_id: str | None) -> bool: ...
+
+    def settle(self, family: Iterable[Event]) -> list[Settled]: ...
 
 
 class TaskState(Struct):
@@ -55,7 +68,7 @@ class TaskState(Struct):
 
 
 class TaskFold:
-    def __init__(self, layout: Layout, task: str, state: TaskState, settler: Settler) -> None:
+    def __init__(self, layout: Layout, task: str, state: TaskState, settler: Settling) -> None:
         self._layout = layout
         self._task = task
         self._settler = settler
