@@ -10,6 +10,7 @@ MAX_NESTING = 32
 MAX_AMOUNT = 1e15
 MAX_LINE_BYTES = 4 * 2**20
 MAX_EVIDENCE_BYTES = 8 * 2**20
+MAX_DOCUMENT_BYTES = 64 * 2**20
 # An exported step carries its evidence, in base64, on its own line.
 MAX_EXPORT_LINE_BYTES = MAX_LINE_BYTES + 2 * MAX_EVIDENCE_BYTES
 
