@@ -1,0 +1,203 @@
+"""Plays outcome tables through the shipped router and optimizer, beside four yardsticks."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count, pairwise
+from math import sqrt
+from pathlib import Path
+from random import Random
+from statistics import fmean, stdev
+
+import msgspec
+
+from aionis.eval.outcome_tables import Case, OutcomeTable, read_table
+from aionis.memory.records.decisions import Candidate, Decision, Limits, Request
+from aionis.memory.records.errors import InputError, NoCandidateError
+from aionis.memory.records.events import FORMAT, Event, Outcome, Settled
+from aionis.memory.records.layout import DEFAULT_NAME, Layout
+from aionis.memory.records.replays import PolicyName, PolicyScore, Replay, TableReplay
+from aionis.memory.records.values import clean_count, did_you_mean, quoted
+from aionis.optimize.task_fold import TaskFold, TaskState
+from aionis.router.attention_router import decide
+
+_TASK = "replay"
+_TIME = "1970-01-01T00:00:00.000000Z"
+_CURVE_POINTS = 20
+
+Step = tuple[float, float | None]  # A pick's reward and cost.
+
+
+class _NothingUndone:
+    """Settles a stream in which no event corrects or repeats another."""
+
+    def __init__(self) -> None:
+        self.undone: set[str] = set()
+
+    def family_led_by(self, event: Event) -> list[Event]:
+        return [event]
+
+    def stands(self, event_id: str, import_id: str | None) -> bool:
+        return True
+
+    def settle(self, family: Iterable[Event]) -> list[Settled]:
+        return [Settled(event.id, event.time, event.read(Outcome)) for event in family]
+
+
+class Simulation:
+    """One task's two loops with no disk. Outcomes reach the router at the next `learn`."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = Random(f"aionis {seed}")
+        self._numbers = count(1)
+        self._waiting: list[Event] = []
+        self.fold = TaskFold(Layout(Path(), DEFAULT_NAME, DEFAULT_NAME), _TASK, TaskState(), _NothingUndone())
+        self.snapshot = self.fold.snapshot()
+
+    def suggest(self, request: Request) -> Decision:
+        return decide(self.snapshot, request, self._random.random())
+
+    def feedback(self, outcome: Outcome) -> None:
+        seq, body = next(self._numbers), msgspec.Raw(msgspec.json.encode(outcome))
+        self._waiting.append(Event(FORMAT, f"{seq:036}", _TASK, seq, _TIME, "outcome", _TASK, None, body))
+
+    def learn(self) -> None:
+        for event in self._waiting:
+            self.fold.apply(event, linked=False)
+        self._waiting.clear()
+        self.snapshot = self.fold.snapshot()
+
+
+def play_aionis(
+    stream: Iterable[Case], offers: list[Candidate], limits: Limits, seed: int, learn_every: int
+) -> Iterator[Step]:
+    """Aionis sees the reward and the cost of its own pick only."""
+    simulation = Simulation(seed)
+    for played, case in enumerate(stream, 1):
+        request = Request(candidates=offers, context=case.context, text=case.text, limits=limits)
+        decision = simulation.suggest(request)
+        pick = decision.entry_of(decision.selected_tool)
+        if pick is None:
+            notice = decision.excluded[0]
+            raise NoCandidateError(
+                f"no candidate is allowed ({notice.tool}: {notice.reason}); raise the limit"
+            )
+        reward, cost = _step(case, pick.tool)
+        simulation.feedback(
+            Outcome(
+                tool=pick.tool,
+                reward=reward,
+                cost=cost,
+                context=case.context,
+                text=case.text,
+                budget=limits.budget,
+                expected_cost=pick.expected_cost,
+            )
+        )
+        if played % learn_every == 0:
+            simulation.learn()
+        yield reward, cost
+
+
+def play_thompson(stream: Iterable[Case], tools: list[str], seed: int, learn_every: int) -> Iterator[Step]:
+    """Thompson sampling from Beta(1, 1), blind to context."""
+    random = Random(f"thompson {seed}")
+    seen = dict.fromkeys(tools, (1.0, 1.0))
+    learned = dict(seen)
+    for played, case in enumerate(stream, 1):
+        draws = {tool: random.betavariate(*shape) for tool, shape in learned.items()}
+        tool = max(draws, key=draws.__getitem__)
+        wins, losses = seen[tool]
+        seen[tool] = wins + case.rewards[tool], losses + 1 - case.rewards[tool]
+        if played % learn_every == 0:
+            learned = dict(seen)
+        yield _step(case, tool)
+
+
+def replay_tables(
+    tables: Sequence[Path],
+    *,
+    seeds: int,
+    learn_every: int = 25,
+    limits: Limits,
+    prices: Mapping[str, float] | None = None,
+    advance: Callable[[int, int], None] | None = None,
+) -> Replay:
+    """Only Aionis obeys `limits`. `advance` is told how many of all decisions have been made."""
+    clean_count(seeds, "seeds")
+    clean_count(learn_every, "learn_every")
+    loaded = [read_table(path) for path in tables]
+    known = {tool for table in loaded for tool in table.candidates}
+    for tool in prices or ():
+        if tool not in known:
+            raise InputError(f"{quoted(tool)} has a price but is in no table{did_you_mean(tool, known)}")
+    total, done = seeds * sum(len(table.cases) for table in loaded), count(1)
+
+    def counted(stream: list[Case]) -> Iterator[Case]:
+        for case in stream:
+            yield case
+            if advance:
+                advance(next(done), total)
+
+    replays = []
+    for table in loaded:
+        offers, best = _offers(table, limits, prices or {}), table.best_single()
+        runs: dict[PolicyName, list[list[Step]]] = {}
+        for seed in range(seeds):
+            stream = table.stream(seed)
+            plays: dict[PolicyName, Iterable[Step]] = {
+                "aionis": play_aionis(counted(stream), offers, limits, seed, learn_every),
+                "random": map(_average_step, stream),
+                "best_single": [_step(case, best) for case in stream],
+                "thompson": play_thompson(stream, table.candidates, seed, learn_every),
+                "oracle": map(_oracle_step, stream),
+            }
+            for name, steps in plays.items():
+                runs.setdefault(name, []).append(list(steps))
+        replays.append(
+            TableReplay(
+                table=table.name,
+                rows=len(table.cases),
+                candidates=table.candidates,
+                best_single=best,
+                policies=[_score(name, played) for name, played in runs.items()],
+            )
+        )
+    return Replay(seeds=seeds, learn_every=learn_every, tables=replays)
+
+
+def _offers(table: OutcomeTable, limits: Limits, prices: Mapping[str, float]) -> list[Candidate]:
+    if limits.max_cost is not None or limits.budget is not None or limits.cost_weight:
+        prices = {**table.mean_costs(), **prices}
+    return [Candidate(tool, prices.get(tool)) for tool in table.candidates]
+
+
+def _step(case: Case, tool: str) -> Step:
+    return case.rewards[tool], case.costs.get(tool)
+
+
+def _average_step(case: Case) -> Step:
+    """What a uniformly random pick earns and costs, exactly."""
+    return fmean(case.rewards.values()), _mean_cost([case.costs.get(tool) for tool in case.rewards])
+
+
+def _oracle_step(case: Case) -> Step:
+    best = min(case.rewards, key=lambda tool: (-case.rewards[tool], case.costs.get(tool, float("inf"))))
+    return _step(case, best)
+
+
+def _mean_cost(costs: list[float | None]) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return fmean(known) if len(known) == len(costs) else None
+
+
+def _score(name: PolicyName, runs: list[list[Step]]) -> PolicyScore:
+    rewards = [[reward for reward, _ in run] for run in runs]
+    means, rows = [fmean(run) for run in rewards], len(runs[0])
+    parts = min(_CURVE_POINTS, rows)
+    edges = [rows * part // parts for part in range(parts + 1)]
+    return PolicyScore(
+        name=name,
+        mean_reward=fmean(means),
+        standard_error=stdev(means) / sqrt(len(means)) if len(means) > 1 else None,
+        mean_cost=_mean_cost([cost for run in runs for _, cost in run]),
+        curve=[fmean(fmean(run[start:stop]) for run in rewards) for start, stop in pairwise(edges)],
+    )
