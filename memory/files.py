@@ -1,6 +1,8 @@
 """Whole-or-nothing file writes, and locks that a dead holder cannot keep."""
 
+import fcntl
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +14,12 @@ TEMPORARY_SUFFIX = ".tmp"
 
 
 def sync_folder(folder: Path) -> None:
-    """Make a folder's new entries survive a power cut. Windows cannot open folders, and need not."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    """Make a folder's new entries survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def make_folder(folder: Path, *, durable: bool = False) -> None:
@@ -52,15 +53,39 @@ class LockBusyError(StoreError):
 
 @contextmanager
 def locked(path: Path, wait: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path)
-    try:
-        # The default of 50 ms between tries starves writers when many wait.
-        lock.acquire(timeout=wait, poll_interval=0.004)
-    except Timeout:
-        raise LockBusyError(f"another process has held {path} for {wait:g} s; try again later") from None
-    try:
+    """The kernel holds the lock, so it ends with its process, and a copied lock file means nothing."""
+    make_folder(path.parent)
+    with path.open("ab") as file:
+        if not _try_lock(file.fileno(), fcntl.LOCK_EX) and not _queue_for(file.fileno(), wait):
+            raise LockBusyError(f"another process has held {path} for {wait:g} s; try again later")
         yield
-    finally:
-        lock.release()
+
+
+def is_abandoned(path: Path) -> bool:
+    """Whether a lock file is there with no holder."""
+    try:
+        with path.open("rb") as file:
+            return _try_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _queue_for(descriptor: int, wait: float) -> bool:
+    """Polling starves writers when many wait, and flock has no timeout, so a thread does the waiting."""
+    twin, acquired = os.dup(descriptor), threading.Event()
+
+    def acquire() -> None:
+        fcntl.flock(twin, fcntl.LOCK_EX)
+        os.close(twin)
+        acquired.set()
+
+    threading.Thread(target=acquire, daemon=True).start()
+    return acquired.wait(wait)

@@ -3,13 +3,16 @@
 import sqlite3
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
+from itertools import takewhile
 from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct
 
+from aionis.memory.catalog import LEARNING, STEPS_OF
+from aionis.memory.files import make_folder
 from aionis.memory.log import Log, split_position
 from aionis.memory.records.clippings import audience_of
 from aionis.memory.records.errors import AionisWarning, StoreError
@@ -24,10 +27,10 @@ from aionis.memory.records.events import (
     decode_envelope,
     parse_event,
 )
+from aionis.memory.records.layout import Layout
+from aionis.memory.records.progress import OnProgress, no_progress
 from aionis.memory.records.snapshots import MEMORY_VERSION
 
-LEARNING = "learning"
-STEPS_OF = "steps:"
 _LEARNING_KINDS = frozenset(("outcome", "prior", "govern", "undo", "revision"))
 _RARE = "kind NOT IN ('outcome', 'decision', 'step')"
 _BATCH = 20_000
@@ -45,13 +48,13 @@ CREATE TABLE checkpoints (task TEXT, stream TEXT, events INT, time TEXT, id TEXT
 CREATE TABLE changes (task TEXT, time TEXT, id TEXT, kept INT, entry BLOB);
 CREATE INDEX changes_by_task ON changes (task, time);
 CREATE TABLE failure_counts (task TEXT PRIMARY KEY, counts BLOB);
+CREATE TABLE remotes (name TEXT PRIMARY KEY, state BLOB);
 CREATE TABLE progress (state BLOB);
 PRAGMA user_version = {_SCHEMA_VERSION};
 COMMIT;
 """
 _INSERT = "INSERT OR IGNORE INTO events (position, size, id, task, stream, kind, time) VALUES (?,?,?,?,?,?,?)"
 
-Advance = Callable[[int], None]
 _Row = tuple[int, int, str, str | None, str | None, str, str]
 
 
@@ -66,11 +69,15 @@ class Progress(Struct):
     last_line: tuple[int, int, int] | None = None  # position, size, checksum
     sizes: dict[int, int] = {}
     outcomes_folded: int = 0
-    acts_folded: int = 0
+    acts_folded: int = -1
     journal_size: int = -1
     journal_time: str = ""
     damaged_lines: int = 0
     purge_due: bool = False
+
+    @property
+    def is_unfolded(self) -> bool:
+        return self.acts_folded < 0
 
 
 def link(task: str | None, kind: str, name: str) -> int:
@@ -107,13 +114,26 @@ def supersedes(event: Event, held: Event) -> bool:
     return (event.time, event.origin, event.seq) < (held.time, held.origin, held.seq)
 
 
+def drop_index(layout: Layout) -> None:
+    for path in layout.index.glob(f"{layout.database.name}*"):
+        path.unlink()
+
+
 class Index:
     """Use it under the scope's memory lock."""
 
-    def __init__(self, log: Log, database: sqlite3.Connection) -> None:
+    def __init__(self, log: Log) -> None:
+        make_folder(log.layout.index)
         self.log = log
-        self.db = database
+        self.db = sqlite3.connect(log.layout.database)
         self._files: dict[int, BinaryIO] = {}
+        try:
+            self.progress = self._open()
+        except BaseException:
+            self.db.close()
+            raise
+
+    def _open(self) -> Progress:
         self.db.executescript(
             "PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE; PRAGMA cache_size=-65536"
         )
@@ -123,7 +143,10 @@ class Index:
         elif version != _SCHEMA_VERSION:
             raise StaleIndexError("the index is from another release")
         saved = self.db.execute("SELECT state FROM progress").fetchone()
-        self.progress = msgspec.json.decode(saved[0], type=Progress) if saved else Progress()
+        try:
+            return msgspec.json.decode(saved[0], type=Progress) if saved else Progress()
+        except (ValueError, msgspec.MsgspecError):
+            raise StaleIndexError("the index is damaged") from None
 
     def close(self) -> None:
         for file in self._files.values():
@@ -147,14 +170,14 @@ class Index:
             if zlib.crc32(self.line_at(position, size)) != checksum:
                 raise StaleIndexError("the log was changed from outside")
 
-    def catch_up(self, advance: Advance | None = None) -> None:
-        """Index the log's tail. `advance` hears of each batch's bytes."""
+    def catch_up(self, on_progress: OnProgress = no_progress, until: float = float("inf")) -> None:
+        """Index the log's tail, without committing."""
         rows: list[_Row] = []
         links: list[tuple[int, int]] = []
         damaged: list[int] = []
         saw_tombstone = False
         position, line = 0, b""
-        for position, line in self.log.read(self.progress.indexed):
+        for position, line in takewhile(lambda found: found[0] < until, self.log.read(self.progress.indexed)):
             try:
                 event, body = parse_event(line)
             except DamagedEventError:
@@ -171,10 +194,13 @@ class Index:
             if refs := links_of(event.task, body):
                 links += [(ref, position) for ref in refs]
             if len(rows) == _BATCH:
-                self._insert(rows, links, advance)
+                self._insert(rows, links)
+                sizes, (segment, offset) = self.log.sizes(), split_position(position)
+                done = offset + sum(size for number, size in sizes.items() if number < segment)
+                on_progress("indexing", done, sum(sizes.values()))
         if not line:
             return
-        self._insert(rows, links, advance)
+        self._insert(rows, links)
         if (
             saw_tombstone
             and self.db.execute("SELECT 1 FROM erased JOIN events USING (id) LIMIT 1").fetchone()
@@ -186,13 +212,12 @@ class Index:
         last_segment, end = split_position(self.progress.indexed)
         earlier = {segment: size for segment, size in self.log.sizes().items() if segment < last_segment}
         self.progress.sizes = {**earlier, last_segment: end}
-        self.commit()
         if damaged:
             others = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
             message = f"skipped a damaged line at {self.log.describe(damaged[0])}{others}"
             warnings.warn(f"{message}; run `aionis doctor --repair`", AionisWarning, stacklevel=1)
 
-    def _insert(self, rows: list[_Row], links: list[tuple[int, int]], advance: Advance | None) -> None:
+    def _insert(self, rows: list[_Row], links: list[tuple[int, int]]) -> None:
         if self.db.executemany(_INSERT, rows).rowcount < len(rows):
             self._settle_twins(rows)
         if links:
@@ -205,8 +230,6 @@ class Index:
                     WHERE position IN (SELECT position FROM links WHERE ref IN ({shared})) AND NOT linked""",
                 (msgspec.json.encode(list({ref for ref, _ in links})).decode(),),
             )
-        if advance:
-            advance(sum(row[1] for row in rows))
         rows.clear()
         links.clear()
 
@@ -263,14 +286,31 @@ class Index:
         found = self._select(f"{where} ORDER BY position DESC", (kind,) if task is None else (kind, task))
         return (event for _, event in found)
 
-    def has_stream(self, task: str, stream: str) -> bool:
-        query = "SELECT 1 FROM events WHERE task = ? AND stream = ? LIMIT 1"
-        return self.db.execute(query, (task, stream)).fetchone() is not None
+    def of_task(self, task: str, stream: str) -> Iterator[Event]:
+        """One stream's events in fold order."""
+        return (
+            event for _, event in self._select("task = ? AND stream = ? ORDER BY time, id", (task, stream))
+        )
+
+    def tasks(self) -> list[str]:
+        """Tasks with outcomes, priors or governance, learned from yet or not."""
+        query = """SELECT task FROM checkpoints WHERE stream = ?1
+                   UNION SELECT task FROM events NOT INDEXED WHERE position >= ?2 AND stream = ?1"""
+        return sorted(row[0] for row in self.db.execute(query, (LEARNING, self.progress.outcomes_folded)))
+
+    def held_among(self, ids: Sequence[str]) -> set[str]:
+        """The ids that the log has, or had before they were erased."""
+        query = """SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM events WHERE id = value)
+                   OR EXISTS (SELECT 1 FROM erased WHERE id = value)"""
+        return {row[0] for row in self.db.execute(query, [msgspec.json.encode(ids).decode()])}
 
     def backlog(self) -> int:
         """Outcomes that wait for `learn`."""
         query = "SELECT count(*) FROM events WHERE position >= ? AND kind = 'outcome'"
         return int(self.db.execute(query, (self.progress.outcomes_folded,)).fetchone()[0])
+
+    def latest(self) -> Event | None:
+        return next((event for _, event in self._select("1 ORDER BY position DESC LIMIT 1")), None)
 
     def count(self) -> int:
         return int(self.db.execute("SELECT count(*) FROM events").fetchone()[0])

@@ -149,6 +149,20 @@ class Log:
                         yield position_of(segment, start), line
                     end = start
 
+    def whole_lines(self) -> Iterator[bytes]:
+        """Each line, however long."""
+        for segment in self.segments():
+            with self.path_of(segment).open("rb") as file:
+                yield from (line for line in file if not line.isspace())
+
+    def starts_line(self, position: int) -> bool:
+        segment, offset = split_position(position)
+        if position == 0 or segment not in self.segments():
+            return position == 0
+        with self.path_of(segment).open("rb") as file:
+            file.seek(max(offset - 1, 0))
+            return offset == 0 or file.read(1) == b"\n"
+
     def describe(self, position: int) -> str:
         """A position as a file and a line number."""
         segment, offset = split_position(position)
@@ -204,9 +218,8 @@ class Log:
 
     def _stamp(self, segment: int) -> str:
         # A copy, a restore or a crash changes at least one of these.
-        host = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME")
         status = self.path_of(segment).stat()
-        return f"{host}:{segment}:{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
+        return f"{os.uname().nodename}:{segment}:{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
 
     def _current_head(self, segment: int) -> _Head:
         try:

@@ -37,5 +37,10 @@ def read_task_record(layout: Layout, task: str) -> TaskRecord | None:
     return _read(layout.policies_of(task), TaskRecord)
 
 
+def read_task_records(layout: Layout) -> list[TaskRecord]:
+    records = (_read(path, TaskRecord) for path in layout.policies.glob("*.json"))
+    return sorted((record for record in records if record), key=lambda record: record.task)
+
+
 def read_clipping(layout: Layout, task: str, audience: str) -> Clipping | None:
     return _read(layout.clipping_of(task, audience), Clipping)

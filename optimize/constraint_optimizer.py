@@ -12,11 +12,13 @@ import msgspec
 from msgspec import Struct
 
 from aionis.memory import writer
-from aionis.memory.index import LEARNING, STEPS_OF, Advance, Index
+from aionis.memory.catalog import LEARNING, STEPS_OF
+from aionis.memory.index import Index
 from aionis.memory.log import Draft
 from aionis.memory.records.clippings import Clipping
 from aionis.memory.records.decisions import SnapshotRef
 from aionis.memory.records.events import Act, Event, PolicyChange, Revision, Undo
+from aionis.memory.records.progress import OnProgress, no_progress
 from aionis.memory.records.snapshots import Snapshot
 from aionis.optimize.checkpoints import FROM_THE_START, Walk
 from aionis.optimize.journal import replace_history, update_journal
@@ -26,6 +28,7 @@ from aionis.optimize.task_fold import WATERMARK_ORIGINS, TaskFold, TaskState
 _NEW = """FROM events NOT INDEXED WHERE position >= min(:acts, :outcomes) AND stream IS NOT NULL AND
           CASE kind WHEN 'outcome' THEN position >= :outcomes AND position < :until
           ELSE position >= :acts END"""
+_REPORT_EVERY = 4096
 _NEVER = "~"  # Sorts after every time.
 
 # Which files to write again although their events are not new.
@@ -35,6 +38,7 @@ Restore = Literal["nothing", "missing", "all"]
 class Learned(Struct):
     events: int = 0
     snapshots: dict[str, SnapshotRef] = {}
+    clippings: int = 0
     changes: list[PolicyChange] = []
 
 
@@ -47,32 +51,37 @@ class _Work(Struct):
 
 
 class Optimizer:
-    def __init__(self, index: Index, advance: Advance | None = None) -> None:
+    def __init__(self, index: Index, on_progress: OnProgress = no_progress) -> None:
         self._index = index
         self._layout = index.log.layout
-        self._advance = advance
+        self._on_progress = on_progress
+        self._folded = self._to_fold = 0
         self._outcomes_before = index.progress.outcomes_folded
 
     def learn(self, *, outcomes: bool = True, restore: Restore = "nothing") -> Learned:
         """Fold governance and steps, and outcomes too unless they are to wait."""
         index, progress, learned = self._index, self._index.progress, Learned()
-        is_first = progress.acts_folded == 0
+        is_first = progress.is_unfolded
         # A lost index no longer says which outcomes were waiting, and those already learned must stay.
         if outcomes or (is_first and self._layout.journal.is_file()):
             self._outcomes_before = progress.indexed
         work = self._find_work(learned)
+        self._to_fold = learned.events
         if not self._layout.journal.is_file() or not self._layout.priors.is_dir():
             writer.make_folders(self._layout)
             restore = "all"
         if restore != "nothing":
             work = {stream: _Work(_NEVER) for stream in self._to_restore(restore)} | work
-        elif not work and self._layout.failure_modes.is_file():
+        elif not work and not is_first and self._layout.failure_modes.is_file():
+            progress.acts_folded, progress.outcomes_folded = progress.indexed, self._outcomes_before
+            index.commit()
             return learned
         revisions, lost_entries, counts_changed = list[Draft](), False, restore == "all"
         for (task, stream), todo in work.items():
             if stream != LEARNING:
                 clipping = _fold_clipping(index, task, stream, todo.since)
                 writer.write_clipping(self._layout, stream.removeprefix(STEPS_OF), clipping)
+                learned.clippings += 1
                 continue
             snapshot, added, lost, recounted = self._fold_task(task, todo.since)
             writer.write_snapshot(self._layout, snapshot, durable=todo.has_acts and not is_first)
@@ -80,7 +89,7 @@ class Optimizer:
             learned.changes += added
             lost_entries |= bool(lost)
             counts_changed |= recounted
-            if lost and todo.correction:
+            if lost and todo.correction and not self._layout.is_scratch:
                 revisions.append(Draft(task, Revision(todo.correction, lost)))
         if counts_changed or is_first or not self._layout.failure_modes.is_file():
             counts = index.db.execute("SELECT task, counts FROM failure_counts ORDER BY task")
@@ -126,7 +135,7 @@ class Optimizer:
         for task, stream, since, count, has_acts in index.db.execute(query, bounds):
             work[task, stream] = _Work(since, bool(has_acts))
             learned.events += count
-        if progress.acts_folded == 0:
+        if progress.is_unfolded:
             return work
         query = f"SELECT position, size, task {_NEW} AND stream = '{LEARNING}' AND (linked OR kind = 'undo')"
         settlers: dict[str, Settler] = {}
@@ -167,13 +176,12 @@ class Optimizer:
         index = self._index
         walk = Walk(index, task, LEARNING, TaskState, since)
         fold = TaskFold(self._layout, task, walk.state, Settler(index, task, self._admits))
-        failures, folded = walk.state.failures.count, 0
-        for folded, (event, linked) in enumerate(walk.events(self._outcomes_before), 1):
+        failures = walk.state.failures.count
+        for event, linked in walk.events(self._outcomes_before):
             fold.apply(event, linked)
-            if self._advance and folded % 4096 == 0:
-                self._advance(4096)
-        if self._advance:
-            self._advance(folded % 4096)
+            self._folded += 1
+            if self._folded % _REPORT_EVERY == 0:
+                self._on_progress("learning", self._folded, max(self._to_fold, self._folded))
         added, lost = replace_history(index, task, walk.resumed_at, fold.changes)
         # Most steps add one success, which leaves the failure counts as they are.
         recounted = (walk.state.failures.count != failures or walk.refolds) and self._recount(

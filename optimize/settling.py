@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from aionis.memory.index import LEARNING, Index, links_of
+from aionis.memory.catalog import LEARNING
+from aionis.memory.index import Index, link, links_of
 from aionis.memory.records.events import BODY_TYPES, Event, Outcome, Settled, Undo
 
 Admits = Callable[[int, Event], bool]
@@ -85,13 +86,23 @@ class Settler:
         return settled
 
 
+def settled_as(index: Index, task: str, kind: str, name: str) -> Settled | None:
+    """What feedback so far adds up to for one `decision` or `key`."""
+    linked = index.linked_by(link(task, kind, name))
+    if not linked:
+        return None
+    settler = Settler(index, task)
+    outcomes = settler.settle(settler.family_of(linked[0][1]))
+    return next((settled for settled in outcomes if getattr(settled.outcome, kind) == name), None)
+
+
 def settled_outcomes(index: Index, task: str) -> Iterator[Settled]:
-    """Every outcome of a task that names a tool, learned from yet or not, oldest first."""
+    """Every outcome of a task that names a tool or came as a trace, learned from yet or not, oldest first."""
     settler = Settler(index, task)
     query = """SELECT position, size, linked FROM events
                WHERE task = ? AND stream = ? AND kind = 'outcome' ORDER BY time, id"""
     for position, size, linked in index.db.execute(query, (task, LEARNING)):
         event = index.event_at(position, size)
         for settled in settler.settle(settler.family_led_by(event) if linked else [event]):
-            if settled.outcome.tool is not None:
+            if settled.outcome.tool is not None or settled.outcome.trace is not None:
                 yield settled

@@ -37,6 +37,7 @@ from aionis.optimize.lifecycle import Standing, Tally
 WATERMARK_ORIGINS = 64
 _RECENT_VERDICTS = 20
 _KEPT_FILES = 8
+_KEPT_ERROR_CHARS = 200
 _CALIBRATION_BINS = 10
 
 
@@ -156,6 +157,8 @@ class TaskFold:
         outcome, state = retries[-1].outcome, self.state
         tool = outcome.tool
         if tool is None:
+            if outcome.trace is not None and outcome.is_failure:
+                state.failures.add(outcome.error)
             return
         record, standing = self._tool(tool)
         rewards = [
@@ -195,8 +198,11 @@ class TaskFold:
             add_to_mean(record.cost, outcome.cost)
         if outcome.duration is not None:
             add_to_mean(record.latency, outcome.duration)
-        if reward is not None and reward < POSITIVE_FROM:
-            state.failures.add(outcome.error)
+        if outcome.is_failure:
+            shape, error = state.failures.add(outcome.error), outcome.error
+            record.last_error = (
+                shape if error and (len(error) > _KEPT_ERROR_CHARS or "\n" in error) else error
+            )
         if reward is not None and outcome.predicted is not None:
             number = min(int(outcome.predicted * _CALIBRATION_BINS), _CALIBRATION_BINS - 1)
             found = state.calibration.setdefault(number, CalibrationBin())

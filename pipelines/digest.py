@@ -3,6 +3,8 @@
 Commands import this module only to read `CANDIDATES`, so the stages load when a candidate runs.
 """
 
+from time import process_time
+
 from aionis.memory.records.errors import InputError
 
 CANDIDATES: dict[str, str] = {
@@ -45,4 +47,5 @@ def _digest(input_path: str, output_path: str, method: str, by_size: bool = Fals
         Path(output_path).write_bytes(summary.encode())
     except OSError as error:
         raise InputError(f"cannot write the summary to {output_path!r}: {error.strerror}") from error
-    return {"reward": benchmark.score(summary, sections)}
+    # A candidate has a process to itself, so this is all the CPU time that it took.
+    return {"reward": benchmark.score(summary, sections), "cost": round(process_time(), 4)}

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import quote as url_part
 
 from msgspec import Struct
 
@@ -22,6 +21,7 @@ from aionis.memory.records.policies import (
     PolicyMemory,
     PolicySurface,
     SourceKind,
+    node_uri,
 )
 from aionis.memory.records.snapshots import Policy, TaskRecord, ToolRecord, policy_id
 from aionis.router.bounds import lower_bound
@@ -35,6 +35,7 @@ class TeamMemory(Struct):
 
     work: Sequence[Judged] = ()
     workflows: Sequence[Workflow] = ()
+    evicted: int = 0
 
 
 def _confidence(record: ToolRecord) -> float | None:
@@ -90,57 +91,41 @@ class Contracts:
         return PolicySurface(policy_hints=pack, derived_policy=derived, policy_contract=contract)
 
     def policy_memory(self, tool: str) -> PolicyMemory | None:
-        from hashlib import sha256
-
         policy = self._memory.policies.get(tool)
-        if policy is None:
-            return None
-        contract = self._describe(tool, policy.reason, [])[1]
-        signature = sha256(policy.node_id.encode()).hexdigest()
-        return PolicyMemory(
-            node_id=policy.node_id,
-            node_uri=self._uri(policy),
-            client_id=f"policy-memory:{signature}",
-            policy_memory_signature=signature,
-            selected_tool=tool,
-            policy_state=contract.policy_state,
-            policy_memory_state=policy.state,
-            activation_mode=policy.activation_mode,
-            policy_contract=contract,
-        )
+        return PolicyMemory.of(self._knowledge(policy)) if policy else None
 
     def knowledge(self) -> Iterator[Knowledge]:
-        for tool, policy in self._memory.policies.items():
-            record, (derived, contract) = (
-                self._memory.record_of(tool),
-                self._describe(tool, policy.reason, []),
-            )
-            yield Knowledge(
-                node_id=policy.node_id,
-                anchor_id=policy.node_id,
-                uri=self._uri(policy),
-                title=f"{tool} for {self._memory.task}",
-                summary=policy.reason,
-                task=self._memory.task,
-                selected_tool=tool,
-                file_path=contract.file_path,
-                target_files=contract.target_files,
-                task_signature=self._memory.task,
-                workflow_signature=contract.workflow_signature,
-                policy_memory_state=policy.state,
-                policy_state=contract.policy_state,
-                policy_source_kind=contract.source_kind,
-                activation_mode=policy.activation_mode,
-                pinned=policy.pin is not None,
-                feedback_positive=record.positives,
-                feedback_negative=record.negatives,
-                feedback_quality=_quality(record),
-                last_feedback_at=record.last_feedback_at,
-                last_materialized_at=policy.changed_at,
-                confidence=contract.confidence,
-                policy_contract_v1=contract,
-                derived_policy_v1=derived,
-            )
+        return map(self._knowledge, self._memory.policies.values())
+
+    def _knowledge(self, policy: Policy) -> Knowledge:
+        tool, record = policy.tool, self._memory.record_of(policy.tool)
+        derived, contract = self._describe(tool, policy.reason, [])
+        return Knowledge(
+            node_id=policy.node_id,
+            anchor_id=policy.node_id,
+            uri=node_uri(self._layout.tenant, self._layout.scope, "concept", policy.node_id),
+            title=f"{tool} for {self._memory.task}",
+            summary=policy.reason,
+            task=self._memory.task,
+            selected_tool=tool,
+            file_path=contract.file_path,
+            target_files=contract.target_files,
+            task_signature=self._memory.task,
+            workflow_signature=contract.workflow_signature,
+            policy_memory_state=policy.state,
+            policy_state=contract.policy_state,
+            policy_source_kind=contract.source_kind,
+            activation_mode=policy.activation_mode,
+            pinned=policy.pin is not None,
+            feedback_positive=record.positives,
+            feedback_negative=record.negatives,
+            feedback_quality=_quality(record),
+            last_feedback_at=record.last_feedback_at,
+            last_materialized_at=policy.changed_at,
+            confidence=contract.confidence,
+            policy_contract_v1=contract,
+            derived_policy_v1=derived,
+        )
 
     def prompt_lines(self, surface: PolicySurface) -> list[str]:
         """The tools to prefer and to avoid, one line each, with counts and a date."""
@@ -159,10 +144,6 @@ class Contracts:
                     facts.append(policy.state if policy.state != "active" else "pinned")
                 lines.append(f"{hint.action} {quote(hint.selected_tool)} ({', '.join(facts)})")
         return lines
-
-    def _uri(self, policy: Policy) -> str:
-        tenant, scope = (url_part(name, safe="") for name in (self._layout.tenant, self._layout.scope))
-        return f"aionis://{tenant}/{scope}/concept/{policy.node_id}"
 
     def _anchor(self, tool: str) -> str:
         policy = self._memory.policies.get(tool)

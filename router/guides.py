@@ -13,7 +13,6 @@ from aionis.memory.records.policies import PolicyContract
 from aionis.router.relevance import Scorer
 from aionis.router.verdicts import Judged, route_of
 
-DEFAULT_MAX_CHARS = 8000
 _LISTED_CUTS = 20
 _HEADINGS = {
     "active": "Active path",
@@ -80,7 +79,7 @@ def compile_guide(
     pointers = {item.memory_id: item for item in items("rehydrate")}
     for item in [*cut[:_LISTED_CUTS], *list(evidence.values())[:_LISTED_CUTS]]:
         pointers.setdefault(
-            item.memory_id, evidence.get(item.memory_id) or _pointer(item, "cut to fit the prompt")
+            item.memory_id, evidence.get(item.memory_id) or replace(item, reason="cut to fit the prompt")
         )
     return Guide(
         task=request.task,
@@ -133,11 +132,6 @@ def _item(task: str, note: Note, reason: str) -> GuideItem:
         acceptance_checks=step.checks,
         next_action=step.next_action,
     )
-
-
-def _pointer(item: GuideItem, reason: str) -> GuideItem:
-
-    return replace(item, reason=reason)
 
 
 def _byline(note: Note) -> str:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from aionis.memory.records.events import Step
+from aionis.memory.records.events import Event, Step
 from aionis.memory.records.snapshots import MEMORY_VERSION
 
 EVERYONE = "everyone"
@@ -24,8 +24,8 @@ class Reader(Struct, frozen=True):
     def audiences(self) -> list[str]:
         return [EVERYONE, f"agent_{self.agent}", *([] if self.team is None else [f"team_{self.team}"])]
 
-    def may_read(self, step: Step) -> bool:
-        return audience_of(step) in self.audiences
+    def may_see(self, event: Event) -> bool:
+        return event.kind != "step" or audience_of(event.read(Step)) in self.audiences
 
 
 class Note(Struct):

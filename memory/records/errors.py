@@ -15,6 +15,13 @@ class NotFoundError(InputError):
     """An id or name matches nothing that the caller may see."""
 
 
+class MissingExtraError(InputError):
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f'{feature} needs the {extra} extra; from a clone of Aionis, run: pip install ".[{extra}]"'
+        )
+
+
 class NoCandidateError(AionisError):
     """Guardrails left no candidate to pick."""
 

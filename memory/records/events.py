@@ -80,6 +80,10 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
             return self.reward
         return 1.0 if self.outcome == "positive" else 0.0
 
+    @property
+    def is_failure(self) -> bool:
+        return (reward := self.value) is not None and reward < POSITIVE_FROM
+
 
 class Prior(Struct, omit_defaults=True, kw_only=True):
     """A belief worth `weight` outcomes. A later one for the same tool and context replaces it."""
@@ -169,10 +173,15 @@ class Delivery(Struct, omit_defaults=True, kw_only=True):
     artifact_refs: list[str] = []
 
 
-class Import(Struct):
+class Import(Struct, kw_only=True):
+    """One imported file. A file that grew or was mended keeps its `series`, and so its rows' ids."""
+
     source: str
-    digest: str
     format: str
+    digest: str
+    size: int
+    series: str
+    rejected: int
 
 
 class Tombstone(Struct):
@@ -195,6 +204,7 @@ BODY_TYPES: dict[str, type] = {
 }
 KINDS = {body_type: kind for kind, body_type in BODY_TYPES.items()}
 _SCOPE_WIDE = ("import", "forget")
+_LAST_YEAR = 9000
 _TIME_LENGTH = len("2026-01-01T00:00:00.000000Z")
 
 
@@ -227,7 +237,8 @@ def parse_event(line: bytes) -> tuple[Event, Any]:
             raise ValueError(f"there is no format {event.v}")
         if len(event.time) != _TIME_LENGTH or event.time[-1] != "Z":
             raise ValueError("its time is not UTC with microseconds")
-        datetime.fromisoformat(event.time)
+        if datetime.fromisoformat(event.time).year >= _LAST_YEAR:
+            raise ValueError("its time leaves no room for later events")
         if not 0 <= event.seq < 2**63:
             raise ValueError("its seq is out of range")
         body_type = BODY_TYPES.get(event.kind)
@@ -238,6 +249,14 @@ def parse_event(line: bytes) -> tuple[Event, Any]:
         return event, _decoder(body_type).decode(event.body)
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
         raise DamagedEventError(str(error)) from None
+
+
+def is_damaged(line: bytes) -> bool:
+    try:
+        parse_event(line)
+    except DamagedEventError:
+        return True
+    return False
 
 
 def _refuse_newer(version: int) -> None:

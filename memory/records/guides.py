@@ -1,11 +1,15 @@
 """What `observe`, `guide` and `rehydrate` return."""
 
+from os import PathLike
 from typing import Literal
 
 from msgspec import Struct
 
 from aionis.memory.records.events import EvidenceRef, Lane, Role, Step
 from aionis.memory.records.policies import PolicyContract
+
+# A file, text, bytes, or a name with its bytes.
+EvidenceSource = str | PathLike[str] | bytes | tuple[str, bytes]
 
 
 class Observation(Struct, kw_only=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from aionis.memory.records.decisions import Intervention, Notice, SnapshotRef
 from aionis.memory.records.events import PolicyChange
+from aionis.memory.records.guides import Workflow
 from aionis.memory.records.policies import Knowledge, PolicyMemory, PolicySurface
 from aionis.memory.records.results import Attempt
 
@@ -24,17 +25,17 @@ class Feedback(Struct, kw_only=True):
 
 
 class Run(Struct, kw_only=True):
-    """`decision_id`, `selected_tool` and `outcome` are those of the last attempt."""
+    """`decision_id`, `selected_tool` and `outcome` are the last attempt's. A dry run has only the tool."""
 
-    run_id: str
+    run_id: str | None
     task: str
-    decision_id: str
+    decision_id: str | None
     selected_tool: str
-    outcome: str
-    exit_code: int
-    attempts: list[Attempt]
-    traces: list[dict[str, Any]]
-    changes: list[PolicyChange]
+    outcome: str | None = None
+    exit_code: int = 0
+    attempts: list[Attempt] = []
+    traces: list[dict[str, Any]] = []
+    changes: list[PolicyChange] = []
 
 
 class CandidateView(Struct, kw_only=True):
@@ -64,9 +65,11 @@ class TaskView(Struct, kw_only=True):
 class Inspection(PolicySurface, kw_only=True):
     task: str | None
     tasks: list[TaskView]
+    tasks_with_steps: list[str] = []
     supporting_knowledge: list[Knowledge]
     candidates: list[CandidateView] = []
     interventions: list[Intervention] = []
+    workflows: list[Workflow] = []
     snapshot: SnapshotRef | None = None
 
 

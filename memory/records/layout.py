@@ -1,6 +1,8 @@
 """Where a scope keeps its files. The name encoding is part of the lasting format."""
 
+import os
 from pathlib import Path
+from urllib.parse import unquote
 
 DEFAULT_NAME = "default"
 _PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789-_")
@@ -22,8 +24,16 @@ def encode_name(name: str) -> str:
     return encoded
 
 
+def names_in(folder: Path) -> list[str]:
+    """The tasks that have a file in a memory folder, but for those whose names were too long to encode."""
+    stems = [name[:-5] for name in os.listdir(folder) if name.endswith(".json")] if folder.is_dir() else []
+    return [unquote(stem) for stem in stems if "~" not in stem]
+
+
 class Layout:
-    def __init__(self, store: Path, tenant: str, scope: str) -> None:
+    """`scratch` moves all that is derived from the log to another folder."""
+
+    def __init__(self, store: Path, tenant: str, scope: str, scratch: Path | None = None) -> None:
         self.store = store
         self.tenant = tenant
         self.scope = scope
@@ -31,14 +41,20 @@ class Layout:
         self.log = self.root / "log"
         self.evidence = self.root / "evidence"
         self.damaged = self.root / "damaged"
-        self.index = self.root / "index"
         self.locks = self.root / "locks"
-        self.memory = self.root / "memory"
+        self.is_scratch = scratch is not None
+        self.memory_lock = (scratch or self.locks) / "memory.lock"
+        self.index = (scratch or self.root) / "index"
+        self.database = self.index / "index.sqlite"
+        self.memory = (scratch or self.root) / "memory"
         self.priors = self.memory / "priors"
         self.policies = self.memory / "policies"
         self.clippings = self.memory / "clippings"
         self.failure_modes = self.memory / "failure_modes" / "failure_modes.json"
         self.journal = self.memory / "MEMORY.md"
+
+    def lock_of_delivery(self, delivery_id: str) -> Path:
+        return self.locks / f"run-{encode_name(delivery_id)}.lock"
 
     def snapshot_of(self, task: str) -> Path:
         return self.priors / f"{encode_name(task)}.json"

@@ -10,6 +10,7 @@ MAX_NESTING = 32
 MAX_AMOUNT = 1e15
 MAX_LINE_BYTES = 4 * 2**20
 MAX_EVIDENCE_BYTES = 8 * 2**20
+MAX_BODY_BYTES = 4 * 2**20
 MAX_DOCUMENT_BYTES = 64 * 2**20
 # An exported step carries its evidence, in base64, on its own line.
 MAX_EXPORT_LINE_BYTES = MAX_LINE_BYTES + 2 * MAX_EVIDENCE_BYTES
@@ -17,3 +18,5 @@ MAX_EXPORT_LINE_BYTES = MAX_LINE_BYTES + 2 * MAX_EVIDENCE_BYTES
 # Longer text is accepted and cut in the middle: its two ends say the most.
 KEPT_TEXT_CHARS = 20_000
 KEPT_ERROR_CHARS = 4_000
+
+DEFAULT_GUIDE_CHARS = 8_000

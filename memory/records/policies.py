@@ -1,6 +1,7 @@
 """Policy as callers see it. The field names are those of the HTTP routes."""
 
 from typing import Any, Literal
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -10,6 +11,10 @@ SourceKind = Literal["trusted_pattern", "stable_workflow", "blended"]
 Maturity = Literal["candidate", "stable"]
 Materialization = Literal["computed", "persisted"]
 ReviewAction = Literal["none", "monitor", "refresh", "retire", "reactivate"]
+
+
+def node_uri(tenant: str, scope: str, kind: str, identity: str) -> str:
+    return f"aionis://{quote(tenant, safe='')}/{quote(scope, safe='')}/{kind}/{identity}"
 
 
 class Hint(Struct, kw_only=True):
@@ -93,6 +98,23 @@ class PolicyMemory(Struct, kw_only=True):
     policy_memory_state: PolicyState
     activation_mode: ActivationMode
     policy_contract: PolicyContract
+
+    @classmethod
+    def of(cls, known: "Knowledge") -> "PolicyMemory":
+        from hashlib import sha256
+
+        signature = sha256(known.node_id.encode()).hexdigest()
+        return cls(
+            node_id=known.node_id,
+            node_uri=known.uri,
+            client_id=f"policy-memory:{signature}",
+            policy_memory_signature=signature,
+            selected_tool=known.selected_tool,
+            policy_state=known.policy_state,
+            policy_memory_state=known.policy_memory_state,
+            activation_mode=known.activation_mode,
+            policy_contract=known.policy_contract_v1,
+        )
 
 
 class Knowledge(Struct, kw_only=True):

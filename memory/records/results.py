@@ -79,3 +79,45 @@ class Imported(Struct, kw_only=True):
     tasks: list[str] = []
     dry_run: bool = False
     changes: list[PolicyChange] = []
+
+
+class Exported(Struct, kw_only=True):
+    exported: int
+    output: str | None
+
+
+class Synced(Struct, kw_only=True):
+    """`pushed` and `pulled` count events; the rest count segments."""
+
+    remote: str
+    pushed: int
+    pulled: int
+    downloaded: int
+    compacted: int
+    purged: int
+    changes: list[PolicyChange]
+
+
+class Forgotten(Struct, kw_only=True):
+    """`matched` events, by kind and task. Until the call is confirmed, none is `forgotten`."""
+
+    forgotten: int
+    matched: int
+    kinds: dict[str, int]
+    tasks: list[str]
+
+
+class Problem(Struct, kw_only=True):
+    kind: str
+    where: str
+    message: str
+    repaired: bool = False
+
+
+class Checkup(Struct, kw_only=True):
+    """`ok` means that no problem is left."""
+
+    ok: bool
+    store: str
+    events: int
+    problems: list[Problem]

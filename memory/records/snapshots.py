@@ -40,6 +40,7 @@ class ToolRecord(Struct, kw_only=True):
     prior_latency: float | None = None
     files: list[str] = []
     last_feedback_at: str | None = None
+    last_error: str | None = None
 
 
 class Ruling(Struct, kw_only=True):

@@ -10,10 +10,12 @@ from aionis.memory.records.errors import InputError
 from aionis.memory.records.model import Context
 from aionis.memory.records.secrets import mask_text
 
+Json = TypeVar("Json")
 Choice = TypeVar("Choice", bound=str)
 
 # Larger integers are not exact as floats, and are ids rather than amounts.
 _LARGEST_EXACT = 2**53
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 def quoted(value: object) -> str:
@@ -25,7 +27,9 @@ def quoted(value: object) -> str:
 def close_match(word: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
-    spellings = {name.casefold(): name for name in known if name != word}
+    # Names that differ only in their digits are a series, not slips.
+    plain = word.translate(_NO_DIGITS)
+    spellings = {name.casefold(): name for name in known if name.translate(_NO_DIGITS) != plain}
     matches = get_close_matches(word.casefold(), spellings, n=1, cutoff=0.75)
     return spellings[matches[0]] if matches else None
 
@@ -112,7 +116,7 @@ def clean_amount(value: object, what: str, most: float = limits.MAX_AMOUNT) -> f
 
 
 def clean_count(value: object, what: str, least: int = 1) -> int:
-    if not isinstance(value, int) or value < least:
+    if not isinstance(value, int) or not least <= value < 2**62:
         raise InputError(f"{what} must be a whole number of at least {least}, not {quoted(value)}")
     return value
 
@@ -175,6 +179,20 @@ def number_or_text(text: str) -> str | int | float:
         if str(number) == text and abs(number) < float("inf"):
             return number
     return text
+
+
+def check_nesting(value: Json, what: str) -> Json:
+    level: list[object] = [value]
+    for _ in range(limits.MAX_NESTING):
+        groups = (
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
+        )
+        level = [inner for group in groups for inner in group]
+    if any(isinstance(item, dict | list) for item in level):
+        raise InputError(f"{what} is nested more than {limits.MAX_NESTING} levels deep; flatten it")
+    return value
 
 
 def flatten_context(value: object, prefix: str = "", depth: int = 0) -> dict[str, object]:

@@ -1,0 +1,101 @@
+"""Reads memory as policy: the scope at a glance, or one task in depth."""
+
+from aionis._deciding import Question, configured, request_for, task_hint
+from aionis._workspace import Workspace, warn
+from aionis.memory.records.clippings import Reader
+from aionis.memory.records.decisions import Candidate, Ranking, Request
+from aionis.memory.records.inspections import CandidateView, Inspection, TaskView
+from aionis.memory.records.layout import encode_name, names_in
+from aionis.memory.records.snapshots import Snapshot, TaskRecord
+from aionis.memory.records.values import quoted
+from aionis.router.attention_router import rank
+from aionis.router.constraints import expected_cost, expected_latency
+from aionis.router.contracts import Contracts, TeamMemory
+from aionis.router.verdicts import judge
+from aionis.router.workflows import find_workflows
+
+
+def tasks_with_steps(workspace: Workspace, reader: Reader) -> set[str]:
+    with workspace.guarded():
+        folders = (workspace.layout.clippings / encode_name(audience) for audience in reader.audiences)
+        return {task for folder in folders for task in names_in(folder)}
+
+
+def team_memory(workspace: Workspace, task: str, reader: Reader) -> TeamMemory:
+    clippings = [found for audience in reader.audiences if (found := workspace.clipping(task, audience))]
+    work = judge(task, clippings)
+    return TeamMemory(work, find_workflows(work), sum(clipping.evicted for clipping in clippings))
+
+
+def ranked_without_exploring(
+    workspace: Workspace, asked: Question, team: TeamMemory
+) -> tuple[Snapshot, Request, Ranking]:
+    """The ranking that `suggest --no-explore` would act on. A team's workflows may name the only tools."""
+    snapshot = workspace.snapshot(asked.task)
+    request = request_for(configured(workspace, asked.task), asked, snapshot)
+    request.explore = False
+    if not request.candidates:
+        request.candidates = [Candidate(tool) for workflow in team.workflows[:1] for tool in workflow.tools]
+    return snapshot, request, rank(snapshot, request)
+
+
+def _task_view(record: TaskRecord) -> TaskView:
+    outcomes = sum(tool.count for tool in record.tools.values())
+    return TaskView(
+        task=record.task, outcomes=outcomes, candidates=record.candidates, updated_at=record.updated_at
+    )
+
+
+def inspect_scope(workspace: Workspace, reader: Reader) -> Inspection:
+    records, worked_on = workspace.task_records(), sorted(tasks_with_steps(workspace, reader))
+    return Inspection(
+        task=None,
+        tasks=[_task_view(record) for record in records],
+        tasks_with_steps=worked_on,
+        workflows=[found for task in worked_on for found in team_memory(workspace, task, reader).workflows],
+        supporting_knowledge=[
+            found for record in records for found in Contracts(workspace.layout, record).knowledge()
+        ],
+    )
+
+
+def inspect_task(workspace: Workspace, asked: Question, reader: Reader) -> Inspection:
+    team = team_memory(workspace, asked.task, reader)
+    snapshot, request, ranked = ranked_without_exploring(workspace, asked, team)
+    if not request.candidates and not team.work and (hint := task_hint(workspace, asked.task)):
+        warn(f"nothing is known of the task {quoted(asked.task)}{hint}")
+    contracts = Contracts(workspace.layout, snapshot, team)
+    surface = contracts.surface(ranked)
+    order = [entry.tool for entry in ranked.ranking] + [notice.tool or "" for notice in ranked.excluded]
+    offers = {offer.tool: offer for offer in request.candidates}
+    return Inspection(
+        task=asked.task,
+        tasks=[_task_view(snapshot)] if snapshot.ref.events else [],
+        supporting_knowledge=list(contracts.knowledge()),
+        policy_hints=surface.policy_hints,
+        derived_policy=surface.derived_policy,
+        policy_contract=surface.policy_contract,
+        candidates=[_candidate_view(snapshot, offers[tool], ranked) for tool in order],
+        interventions=[applied.intervention for applied in snapshot.interventions],
+        workflows=list(team.workflows),
+        snapshot=snapshot.ref,
+    )
+
+
+def _candidate_view(memory: TaskRecord, offer: Candidate, ranked: Ranking) -> CandidateView:
+    record, policy = memory.record_of(offer.tool), memory.policies.get(offer.tool)
+    entry = next((entry for entry in ranked.ranking if entry.tool == offer.tool), None)
+    return CandidateView(
+        tool=offer.tool,
+        count=record.count,
+        mean_reward=record.mean_reward and round(record.mean_reward, 10),
+        positives=record.positives,
+        negatives=record.negatives,
+        recent=record.recent,
+        expected_reward=entry.expected_reward if entry else None,
+        interval=entry.interval if entry else None,
+        expected_cost=expected_cost(offer, record),
+        expected_latency=expected_latency(offer, record),
+        state=policy.state if policy else None,
+        excluded=next((notice for notice in ranked.excluded if notice.tool == offer.tool), None),
+    )

@@ -1,0 +1,131 @@
+"""Execution memory: observe, handoff, guide, rehydrate."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypedDict, Unpack, get_args
+
+from aionis._deciding import question
+from aionis._methods.base import Base, reader_of
+from aionis.memory.records import values
+from aionis.memory.records.display import shorten
+from aionis.memory.records.events import Lane, Role, Step, StepOutcome
+from aionis.memory.records.limits import DEFAULT_GUIDE_CHARS, MAX_EVIDENCE_BYTES
+from aionis.memory.records.secrets import mask_text
+
+if TYPE_CHECKING:
+    from aionis.memory.records.guides import EvidenceSource, Guide, Observation, Rehydration
+
+_TITLE_CHARS = 80
+
+
+class StepArguments(TypedDict, total=False):
+    """What `observe` and `handoff` take. `evidence` is files, text or bytes; `file` only names files."""
+
+    agent: str | None
+    team: str | None
+    role: str | None
+    lane: str | None
+    run_id: str | None
+    title: str | None
+    summary: str | None
+    outcome: str | None
+    about: str | None
+    file: str | Iterable[str] | None
+    tool: str | Iterable[str] | None
+    check: str | Iterable[str] | None
+    next_action: str | None
+    evidence: EvidenceSource | list[EvidenceSource] | None
+
+
+class TeamMethods(Base):
+    def observe(self, task: str, **step: Unpack[StepArguments]) -> Observation:
+        """Record a step, or a verdict `about` an earlier one. It is shared with its `team`, else private."""
+        return self._record_step(task, step, handoff=False)
+
+    def handoff(self, task: str, **step: Unpack[StepArguments]) -> Observation:
+        """Record where the next agent should go on. The latest that succeeded is the active path."""
+        return self._record_step(task, step, handoff=True)
+
+    def _record_step(self, task: str, given: StepArguments, handoff: bool) -> Observation:
+        from aionis._team import observe
+
+        evidence = given.get("evidence") or []
+        sources = [evidence] if isinstance(evidence, str | bytes | tuple | os.PathLike) else list(evidence)
+        return observe(self._workspace, values.clean_name(task, "task"), _step_of(given, handoff), sources)
+
+    def guide(
+        self,
+        task: str,
+        *,
+        agent: str | None = None,
+        team: str | None = None,
+        role: str | None = None,
+        text: str | None = None,
+        max_chars: int = DEFAULT_GUIDE_CHARS,
+        candidates: str | Iterable[str] | None = None,
+        context: Mapping[str, object] | None = None,
+        semantic: bool = False,
+    ) -> Guide:
+        """What an agent should know now: what to use, what to inspect first, and what not to use."""
+        from aionis._team import guide
+        from aionis.router.guides import GuideRequest
+
+        asked, most = question(task, candidates, context, text), values.clean_count(max_chars, "max_chars")
+        request = GuideRequest(task=asked.task, role=_role_of(role), text=asked.text, max_chars=most)
+        return guide(self._workspace, asked, request, reader_of(agent, team), semantic)
+
+    def rehydrate(
+        self,
+        memory_id: str,
+        *,
+        agent: str | None = None,
+        team: str | None = None,
+        max_bytes: int = MAX_EVIDENCE_BYTES,
+    ) -> Rehydration:
+        """A step in full, with its raw evidence."""
+        from aionis._team import rehydrate
+
+        prefix, most = (
+            values.clean_name(memory_id, "the memory's id"),
+            values.clean_count(max_bytes, "max_bytes", 0),
+        )
+        return rehydrate(self._workspace, prefix, reader_of(agent, team), most)
+
+
+def _role_of(role: str | None) -> Role:
+    roles: tuple[Role, ...] = get_args(Role)
+    return values.clean_choice("agent" if role is None else role, "role", roles)
+
+
+def _step_of(given: StepArguments, handoff: bool) -> Step:
+    for name in given.keys() - StepArguments.__annotations__:
+        raise TypeError(
+            f"unexpected keyword argument {name!r}{values.did_you_mean(name, StepArguments.__annotations__)}"
+        )
+    author, lane, outcome = (
+        reader_of(given.get("agent"), given.get("team")),
+        given.get("lane"),
+        given.get("outcome"),
+    )
+    lane = ("shared" if author.team else "private") if lane is None else lane
+    outcome = ("succeeded" if handoff else "unknown") if outcome is None else outcome
+    summary, tools = values.clean_text(given.get("summary"), "summary") or "", given.get("tool")
+    title = values.clean_text(given.get("title"), "title")
+    return Step(
+        agent=author.agent,
+        team=author.team,
+        lane=values.clean_choice(lane, "lane", get_args(Lane)),
+        role=_role_of(given.get("role")),
+        handoff=handoff,
+        run_id=values.optional_name(given.get("run_id"), "run_id"),
+        title=title or shorten(mask_text(summary).strip().partition("\n")[0], _TITLE_CHARS),
+        summary=summary,
+        outcome=values.clean_choice(outcome, "outcome", get_args(StepOutcome)),
+        about=values.optional_name(given.get("about"), "about"),
+        files=values.clean_texts(given.get("file"), "file"),
+        tools=values.clean_candidates(tools) if tools else [],
+        checks=values.clean_texts(given.get("check"), "check"),
+        next_action=values.clean_text(given.get("next_action"), "next_action"),
+    )

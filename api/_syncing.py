@@ -1,0 +1,194 @@
+"""Moves events between stores: to a file, or through a remote that they share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+from msgspec import Struct
+
+from aionis._workspace import Workspace, warn
+from aionis.memory import exchange
+from aionis.memory.index import Index
+from aionis.memory.records.errors import InputError
+from aionis.memory.records.events import DamagedEventError, Event
+from aionis.memory.records.results import Exported, Synced
+from aionis.memory.remotes import open_remote
+from aionis.memory.segments import DamagedSegmentError, Segments
+
+# A segment can vanish between listing and fetching, when another store compacts it.
+_LISTINGS = 10
+
+
+def export(workspace: Workspace, output: Path | None, task: str | None, include_private: bool) -> Exported:
+    if output and output.resolve().is_relative_to(workspace.layout.store.resolve()):
+        raise InputError(f"{output} is inside the store; export to another folder")
+    erased, count = workspace.query(Index.erased), 0
+    try:
+        with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
+            for _, event, line in exchange.outgoing(workspace.log, 0, include_private):
+                if (
+                    event
+                    and event.id not in erased
+                    and (task in (None, event.task) or event.kind == "forget")
+                ):
+                    file.write(line)
+                    count += 1
+            file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot export to {output or 'standard output'}: {error.strerror}") from None
+    return Exported(exported=count, output=str(output) if output else None)
+
+
+class _Contact(Struct):
+    """What this store knows of a remote. It lives in the index: without it, a sync compares everything."""
+
+    pushed_until: int = 0
+    seen: set[str] = set()
+
+
+def _fingerprint(event: Event) -> int:
+    return hash((event.id, event.origin, event.seq))
+
+
+def sync(workspace: Workspace, url: str, include_private: bool) -> Synced:
+    with workspace.guarded(), TemporaryDirectory(prefix="aionis-sync-") as spool:
+        return _Sync(
+            workspace, Segments(open_remote(url, workspace.layout), Path(spool)), include_private
+        ).run()
+
+
+class _Sync:
+    def __init__(self, workspace: Workspace, segments: Segments, include_private: bool) -> None:
+        self._workspace, self._segments, self._include_private = workspace, segments, include_private
+        self._name = f"{segments.remote.address}\0{include_private}"
+        self._on_remote: set[int] = set()
+        self._tainted: set[str] = set()
+        self._result = Synced(
+            remote=segments.remote.address,
+            pushed=0,
+            pulled=0,
+            downloaded=0,
+            compacted=0,
+            purged=0,
+            changes=[],
+        )
+
+    def run(self) -> Synced:
+        workspace, result = self._workspace, self._result
+        learns = workspace.learns_at_once
+        names = self._segments.names()
+        contact = workspace.update(self._load)
+        fetched = self._fetch(contact, names)
+        result.pulled = workspace.update(lambda index: self._pull(index, fetched))
+        result.changes = workspace.learn(outcomes=learns).changes
+        self._push(contact)
+        self._tidy(contact, workspace.query(Index.erased))
+        state = msgspec.json.encode(contact)
+        workspace.update(
+            lambda index: index.db.execute(
+                "INSERT OR REPLACE INTO remotes VALUES (?, ?)", (self._name, state)
+            )
+        )
+        return result
+
+    def _load(self, index: Index) -> _Contact:
+        saved = index.db.execute("SELECT state FROM remotes WHERE name = ?", (self._name,)).fetchone()
+        return msgspec.json.decode(saved[0], type=_Contact) if saved else _Contact()
+
+    def _fetch(self, contact: _Contact, names: set[str]) -> list[str]:
+        segments, fetched = self._segments, dict[str, None]()
+        lineages = {name: segments.lineage(name) for name in names - contact.seen} if contact.seen else {}
+        if contact.seen - names - {older for lineage in lineages.values() for older in lineage.ancestors}:
+            # The remote lost what it had, so nothing that we remember of it can be trusted.
+            contact.seen, contact.pushed_until, lineages = set(), 0, {}
+        known = {
+            name
+            for name, found in lineages.items()
+            if found.sources and contact.seen.issuperset(found.sources)
+        }
+        for _ in range(_LISTINGS):
+            wanted = sorted(names - contact.seen - known - fetched.keys())
+            for done, name in enumerate(wanted):
+                self._workspace.progress("downloading", done, len(wanted))
+                if segments.fetch(name):
+                    fetched[name] = None
+            if fetched.keys() >= set(wanted):
+                break
+            names = segments.names()
+        contact.seen = names & (contact.seen | known | fetched.keys())
+        self._result.downloaded = len(fetched)
+        intact = [name for name in fetched if self._is_intact(name)]
+        contact.seen -= fetched.keys() - set(intact)
+        return intact
+
+    def _is_intact(self, name: str) -> bool:
+        try:
+            for _ in self._segments.lines(name):
+                pass
+        except DamagedSegmentError as error:
+            warn(f"skipped a segment: {error}")
+            return False
+        return True
+
+    def _parcels(self, name: str, only_tombstones: bool = False) -> Iterator[exchange.Parcel]:
+        for number, line in enumerate(self._segments.lines(name), 1):
+            if not only_tombstones or b'"forget"' in line:
+                try:
+                    parcel = exchange.unpack(line)
+                except DamagedEventError as error:
+                    warn(f"skipped line {number} of {self._segments.remote.address}/{name}: {error}")
+                    continue
+                if not only_tombstones or parcel.event.kind == "forget":
+                    yield parcel
+
+    def _pull(self, index: Index, names: list[str]) -> int:
+        """Tombstones come first, so that what they erase never reaches this disk."""
+        tombstones = exchange.new_among(
+            index, [found for name in names for found in self._parcels(name, True)]
+        )
+        exchange.adopt(index, tombstones)
+        erased, pulled = index.erased(), len(tombstones)
+
+        def parcels() -> Iterator[exchange.Parcel]:
+            for done, name in enumerate(names):
+                self._workspace.progress("pulling", done, len(names))
+                for parcel in self._parcels(name):
+                    self._on_remote.add(_fingerprint(parcel.event))
+                    if parcel.event.id in erased:
+                        self._tainted.add(name)
+                    yield parcel
+
+        for batch in exchange.in_batches(parcels()):
+            exchange.adopt(index, fresh := exchange.new_among(index, batch))
+            pulled += len(fresh)
+        return pulled
+
+    def _push(self, contact: _Contact) -> None:
+        def lines() -> Iterator[bytes]:
+            for end, event, line in exchange.outgoing(
+                self._workspace.log, contact.pushed_until, self._include_private
+            ):
+                contact.pushed_until = end
+                if event and _fingerprint(event) not in self._on_remote:
+                    self._result.pushed += 1
+                    yield line
+
+        contact.seen.update(self._segments.push(lines()))
+
+    def _tidy(self, contact: _Contact, erased: set[str]) -> None:
+        """Rewrite the segments that hold erased events, then merge small ones."""
+
+        def replace(names: list[str]) -> int:
+            merged = self._segments.replace(names, erased)
+            contact.seen.difference_update(names)
+            contact.seen.update([merged] if merged else [])
+            return len(names)
+
+        self._result.purged = sum(replace([name]) for name in sorted(self._tainted))
+        while crowded := self._segments.crowded(contact.seen):
+            self._result.compacted += replace(crowded)

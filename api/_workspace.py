@@ -1,0 +1,234 @@
+"""One scope of one store: reads that mend what they find missing, appends, and slow-loop steps."""
+
+import os
+import sqlite3
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from aionis._config import Config, LearnMode, find_config, load_config
+from aionis.memory import reader
+from aionis.memory.catalog import LEARNING, STEPS_OF, folded_streams
+from aionis.memory.files import LOCK_WAIT_SECONDS, locked
+from aionis.memory.log import Draft, Log, create_store
+from aionis.memory.records.clippings import Clipping
+from aionis.memory.records.errors import AionisWarning, StoreError
+from aionis.memory.records.events import Event
+from aionis.memory.records.layout import Layout
+from aionis.memory.records.progress import OnProgress, no_progress
+from aionis.memory.records.snapshots import Snapshot, TaskRecord
+
+if TYPE_CHECKING:
+    from aionis.memory.index import Index
+    from aionis.optimize.constraint_optimizer import Learned, Restore
+
+Result = TypeVar("Result")
+
+# A read leaves the index as it was, unless the next read would have this much to do again.
+_WORTH_KEEPING_ROWS = 500
+_DISK_ERRORS = tuple(f"SQLITE_{name}" for name in ("FULL", "IOERR", "CANTOPEN", "READONLY", "BUSY", "NOMEM"))
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, AionisWarning, stacklevel=2)
+
+
+class Workspace:
+    def __init__(
+        self,
+        layout: Layout,
+        folder: Path,
+        learn: LearnMode | None = None,
+        on_progress: OnProgress = no_progress,
+        lock_wait: float = LOCK_WAIT_SECONDS,
+    ) -> None:
+        self.layout = layout
+        self.folder = folder
+        self.log = Log(layout, lock_wait)
+        self.progress = on_progress
+        self._learn = learn
+        self._lock_wait = lock_wait
+
+    @property
+    def config_path(self) -> Path | None:
+        return find_config(self.folder, self.layout.store)
+
+    @property
+    def config(self) -> Config:
+        return load_config(self.config_path)
+
+    @property
+    def learns_at_once(self) -> bool:
+        return (self._learn or self.config.learn) == "auto"
+
+    @property
+    def exists(self) -> bool:
+        return self.layout.log.is_dir()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turns what the disk says into one line about the store."""
+        try:
+            yield
+        except BrokenPipeError:
+            raise
+        except (OSError, sqlite3.OperationalError) as error:
+            cause, where = getattr(error, "strerror", None) or error, getattr(error, "filename", None)
+            raise StoreError(
+                f"cannot use {where or self.layout.store}: {cause}; check its permissions and free space, "
+                "or pass another --store"
+            ) from None
+
+    def snapshot(self, task: str) -> Snapshot:
+        return self._read(lambda at: reader.read_snapshot(at, task), task, LEARNING) or Snapshot(task=task)
+
+    def task_record(self, task: str) -> TaskRecord:
+        return self._read(lambda at: reader.read_task_record(at, task), task, LEARNING) or TaskRecord(
+            task=task
+        )
+
+    def clipping(self, task: str, audience: str) -> Clipping | None:
+        return self._read(lambda at: reader.read_clipping(at, task, audience), task, STEPS_OF + audience)
+
+    def task_records(self) -> list[TaskRecord]:
+        def read(layout: Layout) -> list[TaskRecord]:
+            folded = folded_streams(layout)
+            records = reader.read_task_records(layout)
+            if self.exists and (folded is None or len(records) < sum(s == LEARNING for _, s in folded)):
+                raise reader.StaleMemoryError("part of memory is missing")
+            return records
+
+        return self._mending(read)
+
+    def _read(self, read: Callable[[Layout], Result | None], task: str, stream: str) -> Result | None:
+        def read_if_folded(layout: Layout) -> Result | None:
+            found = read(layout)
+            if found is None and self.exists:
+                folded = folded_streams(layout, task)
+                # A writer may have made the file since we looked.
+                if (folded is None or (task, stream) in folded) and (found := read(layout)) is None:
+                    raise reader.StaleMemoryError("part of memory is missing")
+            return found
+
+        return self._mending(read_if_folded)
+
+    def _mending(self, read: Callable[[Layout], Result]) -> Result:
+        with self.guarded():
+            try:
+                return read(self.layout)
+            except reader.StaleMemoryError as error:
+                with self._writable() as workspace:
+                    mended = workspace.learn(outcomes=False, restore="all", quietly=True)
+                    if mended.snapshots or mended.clippings:
+                        warn(f"{error}; rebuilt it from the log")
+                    return read(workspace.layout)
+
+    @contextmanager
+    def _writable(self) -> Iterator["Workspace"]:
+        """This workspace or, where the store cannot be written, one that derives its files elsewhere."""
+        layout = self.layout
+        needed = (layout.root, layout.index, layout.locks, layout.database, layout.memory)
+        if self.exists and all(os.access(path, os.W_OK) for path in needed if path.exists()):
+            yield self
+            return
+        import shutil
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory(prefix="aionis-") as scratch:
+            copy = Layout(layout.store, layout.tenant, layout.scope, Path(scratch))
+            copy.index.mkdir()
+            if layout.database.is_file():
+                shutil.copyfile(layout.database, copy.database)
+            yield Workspace(copy, self.folder, self._learn, self.progress)
+
+    def append(self, drafts: Sequence[Draft]) -> list[Event]:
+        with self.guarded():
+            self.create()
+            return self.log.append(drafts)
+
+    def create(self) -> None:
+        if not self.layout.journal.is_file():
+            with self.guarded():
+                create_store(self.layout)
+            self.learn(outcomes=False)
+
+    def learn(
+        self,
+        *,
+        outcomes: bool = True,
+        restore: "Restore" = "nothing",
+        rebuild: bool = False,
+        quietly: bool = False,
+    ) -> "Learned":
+        """One slow-loop step. Governance and steps always fold; `outcomes` says whether those do too."""
+        from aionis.memory.index import drop_index
+
+        with self.guarded(), locked(self.layout.memory_lock, self._lock_wait):
+            was_whole = (
+                rebuild or quietly or (self.layout.journal.is_file() and self.layout.database.is_file())
+            )
+            if rebuild:
+                drop_index(self.layout)
+            learned = self._retrying(lambda index: self._fold(index, outcomes, restore))
+        if not was_whole and (learned.snapshots or learned.clippings):
+            warn("memory or its index was missing; rebuilt it from the log")
+        return learned
+
+    def _fold(self, index: "Index", outcomes: bool, restore: "Restore") -> "Learned":
+        from aionis.optimize.constraint_optimizer import Optimizer
+
+        if not outcomes and index.progress.is_unfolded:
+            outcomes = self.learns_at_once
+        return Optimizer(index, self.progress).learn(outcomes=outcomes, restore=restore)
+
+    def query(self, ask: Callable[["Index"], Result]) -> Result:
+        """Ask the index, once it has caught up with the log. `ask` may be called twice."""
+
+        def ask_and_keep(index: "Index") -> Result:
+            if index.db.total_changes > _WORTH_KEEPING_ROWS:
+                index.commit()
+            return ask(index)
+
+        with self.guarded(), self._writable() as workspace:
+            if workspace is self and not self.layout.database.is_file():
+                self.learn(outcomes=False)
+            with locked(workspace.layout.memory_lock, self._lock_wait):
+                return workspace._retrying(ask_and_keep)
+
+    def update(self, change: Callable[["Index"], Result]) -> Result:
+        """Add to the log with the index at hand. `change` may be called twice, so it must be idempotent."""
+
+        def change_and_keep(index: "Index") -> Result:
+            result = change(index)
+            index.commit()
+            return result
+
+        self.create()
+        with self.guarded(), locked(self.layout.memory_lock, self._lock_wait):
+            return self._retrying(change_and_keep)
+
+    def _retrying(self, use: Callable[["Index"], Result]) -> Result:
+        """An index that is damaged, or that holds what was erased, is dropped and built again."""
+        from aionis.memory.index import Index, StaleIndexError, drop_index
+
+        try:
+            with closing(Index(self.log)) as index:
+                index.check_against_log()
+                index.catch_up(self.progress)
+                if not index.progress.purge_due or self.layout.is_scratch:
+                    return use(index)
+                from aionis.memory.erasure import purge
+
+                purge(index)
+        except (StaleIndexError, sqlite3.DatabaseError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_DISK_ERRORS):
+                raise
+            cause = error if isinstance(error, StaleIndexError) else "the index is damaged"
+            warn(f"{cause}; rebuilt it from the log")
+            drop_index(self.layout)
+        with closing(Index(self.log)) as index:
+            index.catch_up(self.progress)
+            self._fold(index, False, "nothing")
+            return use(index)

@@ -1,0 +1,124 @@
+"""serve, mcp and hook."""
+
+import os
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aionis.cli import options as o
+from aionis.cli.door import Door, complain
+from aionis.cli.options import flag, text_option
+from aionis.cli.views.terminal import print_plain, say
+from aionis.memory.records.errors import MissingExtraError
+from aionis.memory.records.values import clean_choice
+
+Host = Annotated[str, Argument(help="claude-code", metavar="HOST")]
+Settings = Annotated[str | None, text_option("Default: the project's .claude/settings.json.", "FILE")]
+
+
+def serve(
+    door: Door,
+    host: Annotated[
+        str, Option(help="Any but a loopback address needs a token.", metavar="ADDRESS")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes a free one.", metavar="PORT", min=0, max=65535)] = 3001,
+    token: Annotated[
+        str | None, text_option("What callers must send. Default: $AIONIS_TOKEN.", "SECRET")
+    ] = None,
+) -> None:
+    """Serve the HTTP routes, and the report at /.
+
+    Example: aionis serve --port 3001
+    """
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise MissingExtraError("serve", "server")
+    from aionis.cli.http.server import serve
+
+    def announce(url: str) -> None:
+        door.show(
+            {"url": url, "store": str(door.memory.store)},
+            lambda _: complain(f"Serving {door.memory.store} at {url}"),
+        )
+
+    serve(door.memory, host, port, token or os.environ.get("AIONIS_TOKEN") or None, announce)
+
+
+def mcp(
+    door: Door,
+    agent: Annotated[str | None, text_option("Act only as this agent.", "NAME")] = None,
+    team: Annotated[str | None, text_option("Act only in this team.", "NAME")] = None,
+    allow_govern: Annotated[bool, flag("--allow-govern", "Offer the govern tool too.")] = False,
+) -> None:
+    """Serve MCP tools over standard input and output.
+
+    Example: aionis mcp --store ~/project/.aionis --agent worker-1 --team web
+    """
+    if not find_spec("mcp"):
+        raise MissingExtraError("mcp", "mcp")
+    from aionis.cli.mcp_server import serve_stdio
+
+    serve_stdio(door.memory, {"agent": agent, "team": team}, allow_govern)
+
+
+def _change_settings(
+    door: Door, host: str, settings: str | None, flags: dict[str, str | None] | None, dry_run: bool
+) -> None:
+    from aionis.cli.hooks.settings import SettingsChange, change_settings
+
+    clean_choice(host, "the host", ("claude-code",))
+
+    def view(change: SettingsChange) -> None:
+        if dry_run:
+            print_plain(change.content.rstrip())
+        verb = "Would change" if dry_run else "Changed"
+        say(f"{verb} {change.path}" if change.changed else f"Nothing to change in {change.path}")
+
+    door.show(change_settings(settings, flags, dry_run), view)
+
+
+def install(
+    door: Door,
+    host: Host,
+    agent: o.Agent = None,
+    team: o.Team = None,
+    settings: Settings = None,
+    dry_run: o.DryRun = False,
+) -> None:
+    """Add the hooks to a host's settings.
+
+    Example: aionis hook install claude-code --team web
+    """
+    store = door.place["store"] and str(door.memory.store)
+    _change_settings(
+        door, host, settings, {**door.place, "store": store, "agent": agent, "team": team}, dry_run
+    )
+
+
+def uninstall(door: Door, host: Host, settings: Settings = None, dry_run: o.DryRun = False) -> None:
+    """Take the hooks out again, and leave the other settings as they are.
+
+    Example: aionis hook uninstall claude-code
+    """
+    _change_settings(door, host, settings, None, dry_run)
+
+
+def claude_code(door: Door, agent: o.Agent = None, team: o.Team = None) -> int:
+    """Handle one hook event from standard input. It always exits 0.
+
+    Example: aionis hook claude-code < event.json
+    """
+    from aionis.cli.hooks.handler import handle
+
+    return handle({**door.place, "agent": agent, "team": team})
+
+
+COMMANDS = {
+    "serve": serve,
+    "mcp": mcp,
+    "hook": (
+        "Learn from a coding agent's commands, and brief it when it starts.\n\n"
+        "Example: aionis hook install claude-code",
+        {"install": install, "uninstall": uninstall, "claude-code": claude_code},
+    ),
+}

@@ -1,0 +1,156 @@
+"""init, import, export, sync, forget and doctor."""
+
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import msgspec
+import typer
+from typer import Argument
+
+from aionis.cli import options as o
+from aionis.cli.door import Door, complain, write_out
+from aionis.cli.options import flag, text_option
+from aionis.cli.views import store as views
+from aionis.memory.records.errors import InputError
+
+
+def init(door: Door) -> None:
+    """Create the store and a commented aionis.toml.
+
+    Example: aionis init
+    """
+    door.show(door.memory.init(), views.initialized)
+
+
+def import_(
+    door: Door,
+    files: Annotated[
+        list[str] | None, Argument(help="Default, or -: standard input.", metavar="FILE...")
+    ] = None,
+    format: Annotated[
+        str | None,
+        text_option(
+            "plain, events, priors, traces, dsjson, litellm, otel or obd. Default: by its keys.", "FORMAT"
+        ),
+    ] = None,
+    map: Annotated[
+        list[str] | None, text_option("Read a field from another column. Repeats.", "FIELD=COLUMN")
+    ] = None,
+    task: Annotated[str | None, text_option("The task of rows that name none.", "TASK")] = None,
+    date_order: Annotated[
+        str | None, text_option("dmy or mdy, for dates such as 01/02/2026.", "ORDER")
+    ] = None,
+    dry_run: o.DryRun = False,
+    no_learn: o.NoLearn = False,
+) -> int:
+    """Bring in outcomes from CSV, JSON Lines or other programs' logs. Exit 1 if rows were rejected.
+
+    Example: aionis import calls.csv --task summarize --map tool=model
+    """
+    if not files and sys.stdin.isatty():
+        raise InputError("name a file to import, or pipe rows in")
+    result = door.memory.import_(
+        files or ["-"],
+        format=format,
+        map=o.pairs([pair for given in map or () for pair in given.split(",")], "--map"),
+        task=task,
+        date_order=date_order,
+        dry_run=dry_run,
+        no_learn=no_learn,
+    )
+    door.show(result, views.imported)
+    if result.rejected and not result.imported + result.duplicates:
+        first = result.rejected[0]
+        raise InputError(f"no row could be imported; {first.file}:{first.line}: {first.reason}")
+    return int(bool(result.rejected))
+
+
+def export(
+    door: Door, output: o.Output = None, task: o.OnlyTask = None, include_private: o.IncludePrivate = False
+) -> None:
+    """Write the log's events as JSON Lines, for `import` elsewhere.
+
+    Example: aionis export --output backup.jsonl
+    """
+    write = partial(door.memory.export, task=task, include_private=include_private)
+    if output not in (None, "-"):
+        door.show(write(output), views.exported)
+    elif door.json:
+        with TemporaryDirectory(prefix="aionis-") as scratch:
+            write(path := Path(scratch, "events"))
+            door.show([msgspec.Raw(line) for line in path.read_bytes().splitlines()], lambda _: None)
+    else:
+        with suppress(BrokenPipeError):
+            write()
+        write_out(b"")
+
+
+def sync(
+    door: Door,
+    url: Annotated[str, Argument(help="A folder, or s3://, gs:// or az:// with a prefix.", metavar="URL")],
+    include_private: o.IncludePrivate = False,
+) -> None:
+    """Share memory through a folder or an object store: pull what is new, then push.
+
+    Example: aionis sync s3://ci-cache/aionis
+    """
+    door.show(door.memory.sync(url, include_private=include_private), views.synced)
+
+
+def forget(
+    door: Door,
+    id: Annotated[
+        list[str] | None, text_option("An event, with its corrections and replies. Repeats.", "ID")
+    ] = None,
+    task: o.OnlyTask = None,
+    agent: Annotated[
+        str | None, text_option("All that this agent wrote; with --id, who is acting.", "NAME")
+    ] = None,
+    team: o.Team = None,
+    run_id: o.RunId = None,
+    all: Annotated[bool, flag("--all", "The whole scope.")] = False,
+    yes: Annotated[bool, flag("--yes", "Do not ask first.", "-y")] = False,
+    dry_run: o.DryRun = False,
+) -> None:
+    """Erase events for good, with all that was derived from them. Governance stays.
+
+    Example: aionis forget --run-id nightly-41
+    """
+    erase = partial(door.memory.forget, id=id, task=task, agent=agent, team=team, run_id=run_id, all=all)
+    if dry_run or not yes:
+        preview = erase()
+        if dry_run or not preview.matched:
+            door.show(preview, views.forgotten)
+            return
+        if not sys.stdin.isatty():
+            door.show(preview, views.forgotten)
+            raise InputError("nothing was erased; pass --yes to confirm")
+        complain(views.describe_erasure(preview))
+        typer.confirm("Erase them for good?", abort=True, err=True)
+    door.show(erase(yes=True), views.forgotten)
+
+
+def doctor(
+    door: Door, repair: Annotated[bool, flag("--repair", "Set damage aside, and rebuild memory.")] = False
+) -> int:
+    """Check the log, memory, evidence and configuration. Exit 1 if a problem is left.
+
+    Example: aionis doctor --repair
+    """
+    checkup = door.memory.doctor(repair=repair)
+    door.show(checkup, views.checkup)
+    return int(not checkup.ok)
+
+
+COMMANDS = {
+    "init": init,
+    "import": import_,
+    "export": export,
+    "sync": sync,
+    "forget": forget,
+    "doctor": doctor,
+}

@@ -1,0 +1,129 @@
+"""What every command has: the store's options, `--json`, progress, and one-line messages."""
+
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import msgspec
+import typer
+
+from aionis.memory.records.display import one_line
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from aionis import Aionis
+
+Result = TypeVar("Result")
+_COMMON = "Every command"
+# JSON may hold these raw, but a terminal would obey them.
+_RAW_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]")
+
+
+def complain(line: str) -> None:
+    with suppress(OSError):
+        print(one_line(line), file=sys.stderr)
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    complain(f"warning: {message}")
+
+
+def encode_json(value: object) -> bytes:
+    return _RAW_CONTROLS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), msgspec.json.encode(value))
+
+
+def write_out(data: bytes) -> bool:
+    """False if the reader has gone. That must not change the exit code, which says what was done."""
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return False
+    return True
+
+
+class Door:
+    def __init__(self, store: str | None, tenant: str | None, scope: str | None, json: bool) -> None:
+        self.place: dict[str, Any] = {"store": store, "tenant": tenant, "scope": scope}
+        self.json = json
+        self.seed: int | None = None
+        self._bar: Progress | None = None
+        self._stages: dict[str, Any] = {}
+
+    @cached_property
+    def memory(self) -> "Aionis":
+        from aionis import Aionis
+
+        return Aionis(**self.place, seed=self.seed, on_progress=self._advance)
+
+    def show(self, result: Result, view: Callable[[Result], object]) -> None:
+        self.close()
+        if self.json:
+            data = encode_json(result)
+            write_out((msgspec.json.format(data) if sys.stdout.isatty() else data) + b"\n")
+        else:
+            view(result)
+
+    def _advance(self, stage: str, done: int, total: int) -> None:
+        if self._bar is None:
+            if not sys.stderr.isatty():
+                return
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+            columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+            self._bar = Progress(
+                *columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True
+            )
+            self._bar.start()
+        if stage not in self._stages:
+            self._stages[stage] = self._bar.add_task(one_line(stage))
+        self._bar.update(self._stages[stage], completed=done, total=total)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar, self._stages = None, {}
+
+
+def _place(what: str, metavar: str) -> Any:
+    return Annotated[str | None, typer.Option(help=what, metavar=metavar, rich_help_panel=_COMMON)]
+
+
+_COMMON_OPTIONS = {
+    "store": (_place("The store's folder. Default: $AIONIS_STORE, or the nearest .aionis.", "FOLDER"), None),
+    "tenant": (_place("Whose memory. Default: $AIONIS_TENANT, or default.", "NAME"), None),
+    "scope": (_place("Which part of it. Default: $AIONIS_SCOPE, or default.", "NAME"), None),
+    "json": (
+        Annotated[bool, typer.Option("--json", help="Print one JSON value.", rich_help_panel=_COMMON)],
+        False,
+    ),
+}
+
+
+def add_common_options(function: Callable[..., int | None]) -> Callable[..., int | None]:
+    """A command as Typer sees it: the common options in place of its first parameter, the Door."""
+
+    def command(**arguments: Any) -> int | None:
+        door = Door(*(arguments.pop(name) for name in _COMMON_OPTIONS))
+        try:
+            return function(door, **arguments)
+        finally:
+            door.close()
+
+    own = list(inspect.signature(function).parameters.values())[1:]
+    common = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+        for name, (annotation, default) in _COMMON_OPTIONS.items()
+    ]
+    command.__doc__ = function.__doc__
+    command.__signature__ = inspect.Signature(own + common)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in own + common}
+    return command

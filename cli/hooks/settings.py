@@ -1,0 +1,103 @@
+"""Adds our hooks to Claude Code's settings and takes them out, touching nothing else."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from aionis._config import find_store
+from aionis.cli.hooks.handler import BRIEFED_EVENTS, RECORDED_EVENTS
+from aionis.memory.records.errors import InputError
+
+_TIMEOUT_SECONDS = 15
+_OURS = re.compile(r"aionis'? hook claude-code(?: |$)")
+
+
+class SettingsChange(Struct):
+    path: str
+    changed: bool
+    content: str
+
+
+def change_settings(
+    given_path: str | None, flags: Mapping[str, str | None] | None, dry_run: bool
+) -> SettingsChange:
+    """Install a handler that has these flags or, with None, uninstall."""
+    path = Path(given_path) if given_path else find_store(Path.cwd()).parent / ".claude" / "settings.json"
+    text, before = _read(path)
+    settings = json.loads(json.dumps(before))
+    _remove_ours(settings)
+    if flags is not None:
+        _add_ours(settings, _command(flags))
+    indent = found[1] if (found := re.search(r"\n([ \t]+)\S", text)) else "  "
+    content = json.dumps(settings, indent=indent, ensure_ascii=False) + ("\n" if text[-1:] != "}" else "")
+    if settings != before and not dry_run:
+        _write(path.resolve(), content)
+    return SettingsChange(str(path), settings != before, content)
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        settings = json.loads(text) if text.strip() else {}
+    except FileNotFoundError:
+        return "", {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path}: {error}; mend it first") from None
+    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+    if not isinstance(hooks, dict) or not all(isinstance(groups, list) for groups in hooks.values()):
+        raise InputError(f"{path} is not settings with a list of hooks for each event; mend it first")
+    return text, settings
+
+
+def _write(path: Path, content: str) -> None:
+    draft = path.with_name(f".{path.name}.aionis")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(content, encoding="utf-8", errors="backslashreplace")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _command(flags: Mapping[str, str | None]) -> str:
+    """Settings are often committed, so the bare name is used wherever it finds this installation."""
+    own, found = Path(sys.argv[0]).absolute(), shutil.which("aionis")
+    program = "aionis" if own.name != "aionis" or (found and own.samefile(found)) else str(own)
+    return shlex.join(
+        [program, "hook", "claude-code", *(f"--{name}={value}" for name, value in flags.items() if value)]
+    )
+
+
+def _add_ours(settings: dict[str, Any], command: str) -> None:
+    for event in (*RECORDED_EVENTS, *BRIEFED_EVENTS):
+        group: dict[str, Any] = {"matcher": "Bash"} if event in RECORDED_EVENTS else {}
+        group["hooks"] = [{"type": "command", "command": command, "timeout": _TIMEOUT_SECONDS}]
+        settings.setdefault("hooks", {}).setdefault(event, []).append(group)
+
+
+def _is_ours(hook: object) -> bool:
+    return isinstance(hook, dict) and bool(_OURS.search(str(hook.get("command"))))
+
+
+def _remove_ours(settings: dict[str, Any]) -> None:
+    """A list or table goes too, if removing our hook is what emptied it."""
+    for event, groups in list(settings.get("hooks", {}).items()):
+        for group in list(groups):
+            hooks = group.get("hooks") if isinstance(group, dict) else None
+            if not isinstance(hooks, list) or not any(map(_is_ours, hooks)):
+                continue
+            hooks[:] = [hook for hook in hooks if not _is_ours(hook)]
+            groups[:] = [other for other in groups if other is not group or hooks]
+            if not groups:
+                del settings["hooks"][event]
+            if not settings["hooks"]:
+                del settings["hooks"]

@@ -1,0 +1,70 @@
+"""Keeps out web pages in the user's browser, callers with no token, and oversized bodies."""
+
+import binascii
+from base64 import b64decode
+from contextlib import suppress
+from hmac import compare_digest
+from ipaddress import ip_address
+from typing import Any
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+
+from aionis.cli.http.wire import HttpError, invalid
+from aionis.memory.records.limits import MAX_BODY_BYTES
+from aionis.memory.records.values import check_nesting
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def check_caller(request: Request, token: str | None, is_local: bool) -> None:
+    headers = request.headers
+    host = headers.get("host", "")
+    name = host if host.endswith("]") or ":" not in host else host.rpartition(":")[0]
+    # A page can point a name of its own at 127.0.0.1, but cannot hide that name.
+    if is_local and not is_loopback(name):
+        raise HttpError(403, "forbidden_host", "address this server as localhost or 127.0.0.1")
+    is_foreign = headers.get("origin", f"http://{host}").partition("://")[2] != host
+    if is_foreign or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        raise HttpError(403, "forbidden_origin", "requests from other web pages are refused")
+    is_guarded = request.scope["path"] != "/health"
+    if (
+        token
+        and is_guarded
+        and not any(compare_digest(given, token.encode()) for given in _credentials(request))
+    ):
+        raise HttpError(401, "unauthorized", "send the token as `authorization: Bearer` or as x-api-key")
+
+
+def _credentials(request: Request) -> list[bytes]:
+    scheme, _, value = request.headers.get("authorization", "").partition(" ")
+    offered = [text.encode("latin-1") for text in (value.strip(), request.headers.get("x-api-key", ""))]
+    if scheme.lower() == "basic":
+        # A browser asks its user for the token as a password.
+        with suppress(binascii.Error):
+            offered.append(b64decode(offered[0]).partition(b":")[2])
+    return offered
+
+
+async def read_body(request: Request) -> dict[str, Any]:
+    # A page can send other content types without asking first.
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HttpError(415, "unsupported_media_type", "send content-type: application/json")
+    too_large = HttpError(413, "payload_too_large", f"a body may take {MAX_BODY_BYTES // 2**20} MB")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    data = bytearray()
+    try:
+        async for chunk in request.stream():
+            data += chunk
+            if len(data) > MAX_BODY_BYTES:
+                raise too_large
+        fields = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf") or b"{}", type=dict[str, Any])
+    except (ValueError, msgspec.MsgspecError, RecursionError, ClientDisconnect) as error:
+        raise invalid(f"the body is not a JSON object: {error}") from None
+    return check_nesting(fields, "the body")

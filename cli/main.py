@@ -1,0 +1,108 @@
+"""The `aionis` command. It builds only the command that was asked for, which keeps start-up short."""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+
+import typer
+
+from aionis.cli.door import add_common_options, complain, show_warning
+from aionis.memory.records.errors import AionisError, AionisWarning, InputError
+
+# Each command's module under `commands/`, by the purpose that `--help` lists it under.
+_PANELS = {
+    "Choose and learn": "store.init picking.suggest picking.run learning.feedback learning.learn",
+    "Inspect and govern": "policies.inspect policies.review audit.failures policies.govern",
+    "Teams of agents": "team.observe team.handoff team.guide team.rehydrate",
+    "Audit and evaluate": "audit.explain audit.status audit.runs audit.log evaluation.report evaluation.eval",
+    "Keep the store": "store.import store.export store.sync store.forget store.doctor",
+    "Hosts": "hosts.serve hosts.mcp hosts.hook",
+}
+_COMMANDS = {
+    name: (module, panel)
+    for panel, listed in _PANELS.items()
+    for module, name in (path.split(".") for path in listed.split())
+}
+_VALUED_OPTIONS = ("--store", "--tenant", "--scope")
+_OWN_FAILURE_OF_RUN = 125
+
+
+def _root(
+    context: typer.Context,
+    version: bool = typer.Option(False, "--version", help="Print the version."),
+) -> None:
+    """Learn from outcomes which tool, pipeline or model works for a task.
+
+    Try: aionis run digest --input report.pdf
+    """
+    if version:
+        from aionis import __version__
+
+        print(f"aionis {__version__}")
+    elif context.invoked_subcommand is None:
+        raise InputError("name a command; see `aionis --help`")
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    app = typer.Typer(add_completion=only is None, context_settings={"help_option_names": ["-h", "--help"]})
+    app.callback(invoke_without_command=True)(_root)
+    for name in [only] if only else _COMMANDS:
+        module, panel = _COMMANDS[name]
+        found = import_module(f"aionis.cli.commands.{module}").COMMANDS[name]
+        if isinstance(found, tuple):
+            group = typer.Typer(help=found[0])
+            for word, function in found[1].items():
+                group.command(word)(add_common_options(function))
+            app.add_typer(group, name=name, rich_help_panel=panel)
+        else:
+            app.command(name, rich_help_panel=panel)(add_common_options(found))
+    return app
+
+
+def _command_first(arguments: list[str]) -> list[str]:
+    """The options that every command takes may also stand before it."""
+    count = 0
+    while count < len(arguments) and arguments[count].partition("=")[0] in (*_VALUED_OPTIONS, "--json"):
+        count += 2 if arguments[count] in _VALUED_OPTIONS else 1
+    rest = arguments[count:]
+    end = rest.index("--") if "--" in rest else len(rest)
+    return [*rest[:end], *arguments[:count], *rest[end:]] if rest else arguments
+
+
+def _invoke(arguments: list[str]) -> int:
+    name = arguments[0] if arguments[0] in _COMMANDS else None
+    try:
+        command = typer.main.get_command(build_app(name))
+        return command.main(arguments, "aionis", standalone_mode=False) or 0
+    except AionisError as error:
+        message, code = str(error), error.exit_code
+    except typer.TyperException as error:
+        message, code = (
+            f"{error.format_message().rstrip('.')}; see `aionis {f'{name} ' if name else ''}--help`",
+            2,
+        )
+    except typer.Abort:
+        return 130
+    complain(f"error: {message}")
+    return _OWN_FAILURE_OF_RUN if name == "run" else code
+
+
+def main() -> None:
+    arguments = _command_first(sys.argv[1:]) or ["--help"]
+    warnings.simplefilter("default", AionisWarning)
+    warnings.showwarning = show_warning
+    # Matrices here are small, and the library's threads would only add to start-up. A child keeps its own.
+    if arguments[0] != "run":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        code = _invoke(arguments)
+        sys.stdout.flush()
+    except OSError as error:
+        # Whoever read our output has gone, or its disk is full. The work itself is done.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        code = 0 if isinstance(error, BrokenPipeError) else 2
+        if code:
+            complain(f"error: cannot write the output: {error.strerror}")
+    # A host may take any other code from its hook as an order to block.
+    sys.exit(0 if arguments[:2] == ["hook", "claude-code"] else code)

@@ -1,0 +1,104 @@
+"""Replays, policy estimates and regression sets."""
+
+import shutil
+
+from aionis.cli.door import encode_json, write_out
+from aionis.cli.views.terminal import bar, bold, dim, figure, paragraph, print_plain, say, span, table
+from aionis.memory.records.display import counted
+from aionis.memory.records.estimates import Estimate, PolicyEvaluation
+from aionis.memory.records.failures import Regressions
+from aionis.memory.records.replays import Replay, TableReplay
+
+_MARKERS = {"oracle": "o", "best_single": "b", "thompson": "t", "aionis": "A"}
+
+
+def replay(found: Replay) -> None:
+    for result in found.tables:
+        size = f"{counted(result.rows, 'task')}, {counted(len(result.candidates), 'candidate')}"
+        paragraph(
+            bold(result.table),
+            dim(f" ({size}, {counted(found.seeds, 'seed')}; best single: {result.best_single})"),
+        )
+        rows = (
+            [
+                bold(score.name) if score.name == "aionis" else score.name.replace("_", " "),
+                figure(score.mean_reward, ".3f"),
+                bar(score.mean_reward),
+                figure(score.standard_error, ".3f"),
+                figure(score.mean_cost, ".4g"),
+            ]
+            for score in result.policies
+        )
+        table(["policy", ">reward", "", ">standard error", ">cost"], rows)
+        _learning_curve(result)
+        say()
+
+
+def _learning_curve(result: TableReplay) -> None:
+    import plotext
+
+    plotext.clear_figure()
+    plotext.theme("clear")
+    plotext.limit_size(False, False)
+    plotext.plot_size(min(shutil.get_terminal_size().columns, 80), 14)
+    curves = {score.name: score.curve for score in result.policies}
+    steps = [round(result.rows * (at + 1) / len(curves["aionis"])) for at in range(len(curves["aionis"]))]
+    for name, marker in _MARKERS.items():
+        plotext.scatter(steps, curves[name], marker=marker)  # type: ignore[index]
+    plotext.xticks(steps[3::4])
+    print_plain("\n".join(line.rstrip() for line in plotext.uncolorize(plotext.build()).splitlines()))
+    say(
+        dim(
+            "Reward by decisions made: "
+            + ", ".join(f"{marker} {name}" for name, marker in reversed(_MARKERS.items()))
+        )
+    )
+
+
+def _estimate(found: Estimate | None, form: str) -> str:
+    return "-" if found is None else format(found.value, form)
+
+
+def policy(found: PolicyEvaluation) -> None:
+    form = ".3f" if found.logged.value >= 0.05 else ".5f"
+    logged = f"{found.logged.value:{form}} ({span(found.logged.interval, form)})"
+    say(bold(found.task), f": {counted(found.rows, 'outcome')}, which earned {logged}")
+    if found.rows_without_propensity and not found.observational:
+        say(dim(f"Left out for want of a propensity: {found.rows_without_propensity:,}"))
+    rows = []
+    for value in found.estimates:
+        name, size = (
+            (value.tool and f"always {value.tool}") or value.policy,
+            f"{value.effective_sample_size:,.1f}",
+        )
+        if found.observational:
+            rows.append(
+                [
+                    name,
+                    _estimate(value.matched, form),
+                    span(value.matched.interval if value.matched else None, form),
+                    size,
+                ]
+            )
+        elif value.verdict == "estimated" and value.doubly_robust:
+            figures = (
+                _estimate(estimate, form) for estimate in (value.ips, value.snips, value.doubly_robust)
+            )
+            rows.append([name, *figures, span(value.doubly_robust.interval, form), size])
+        else:
+            rows.append([name, "-", "-", "-", value.verdict, size])
+    estimators = [">observational"] if found.observational else [">IPS", ">SNIPS", ">robust"]
+    table(["policy", *estimators, ">95% range", ">sample"], rows)
+    for advice in dict.fromkeys(value.advice for value in found.estimates if value.advice):
+        paragraph(f"{'Observational' if found.observational else 'For more evidence'}: {advice}.")
+
+
+def regressions(found: Regressions) -> None:
+    if found.output is None:
+        write_out(b"".join(encode_json(case) + b"\n" for case in found.cases))
+        return
+    say(
+        f"Wrote {counted(len(found.cases), 'case')} from {counted(found.clusters, 'cluster')} "
+        f"to {found.output}"
+    )
+    say(dim("Replay them with `aionis run TASK --cases FILE`."))

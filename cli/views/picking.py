@@ -1,0 +1,91 @@
+"""Suggestions and runs."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from aionis.cli.door import complain, encode_json
+from aionis.cli.views.terminal import bar, bold, dim, figure, paragraph, say, span, state, table
+from aionis.memory.records.display import counted
+
+if TYPE_CHECKING:
+    from aionis.memory.records.decisions import Ranked
+    from aionis.memory.records.failures import CaseReplay
+    from aionis.memory.records.inspections import Run
+    from aionis.memory.records.results import Suggestion
+
+
+def ranking(entries: list[Ranked], selected: str | None) -> None:
+    has_costs = any(entry.expected_cost is not None for entry in entries)
+    headers = [
+        "",
+        "tool",
+        ">reward",
+        "",
+        ">95% range",
+        ">outcomes",
+        ">chance",
+        *([">cost"] if has_costs else []),
+    ]
+    rows = (
+        [
+            ">" if entry.tool == selected else "",
+            bold(entry.tool) if entry.tool == selected else entry.tool,
+            figure(entry.expected_reward),
+            bar(entry.expected_reward),
+            span(entry.interval),
+            f"{entry.count:,}",
+            figure(entry.probability, ".1%"),
+            figure(entry.expected_cost, ".3g"),
+        ][: len(headers)]
+        for entry in entries
+    )
+    table(headers, rows)
+
+
+def suggestion(pick: Suggestion) -> None:
+    reason = pick.reason_code.lower().replace("_", " ")
+    say(bold(pick.selected_tool or ""), f" for {pick.task} ", dim(f"({reason})"))
+    ranking(pick.ranking, pick.selected_tool)
+    for notice in pick.excluded:
+        paragraph(dim("Left out: "), f"{notice.tool}: {notice.reason}")
+    for notice in pick.warnings:
+        paragraph(("Warning: ", "yellow"), f"{notice.tool}: {notice.reason}")
+    if pick.decision_id:
+        say(dim(f"Then: aionis feedback --decision {pick.decision_id[:8]} --outcome positive"))
+
+
+def run(result: Run, as_json: bool) -> None:
+    """On stderr, because stdout is the child's."""
+    if as_json:
+        print(encode_json(result).decode(), file=sys.stderr)
+        return
+    for attempt in result.attempts:
+        verdict = {"positive": "passed", "neutral": "was not judged"}.get(attempt.outcome, "failed")
+        if attempt.reward is not None:
+            verdict = f"scored {attempt.reward:.2f}"
+        elif attempt.exit_code:
+            verdict += " its check" if attempt.step == "check" and attempt.outcome == "negative" else ""
+            verdict += f" ({'timeout' if attempt.exit_code == 124 else f'exit {attempt.exit_code}'})"
+        complain(
+            f"aionis: {attempt.tool} {verdict} in {attempt.duration:.2f} s, "
+            f"decision {attempt.decision_id[:8]}"
+        )
+    for change in result.changes:
+        complain(
+            f"aionis: the policy for {change.tool} is now {change.next_state} ({change.activation_mode})"
+        )
+
+
+def case_replay(replay: CaseReplay) -> None:
+    outcomes: dict[str, dict[str, str]] = {}
+    for result in replay.results:
+        outcomes.setdefault(result.case_id, {})[result.tool] = result.outcome
+    rows = [[case[:8], *(state(found[tool]) for tool in replay.passed)] for case, found in outcomes.items()]
+    totals = [bold("passed"), *(bold(f"{count} of {len(outcomes)}") for count in replay.passed.values())]
+    table([""] * (len(replay.passed) + 1), [[dim("case"), *map(dim, replay.passed)], *rows, totals])
+    if replay.unsolved:
+        say(f"No candidate passed {counted(len(replay.unsolved), 'case')}.")
+    if replay.missing:
+        say(f"The input files of {counted(len(replay.missing), 'case')} are gone.")

@@ -1,0 +1,159 @@
+"""Feedback, learning, policies, reviews and governance."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from aionis.cli.views.terminal import bar, bold, dim, figure, minute, paragraph, say, span, state, table
+from aionis.memory.records.display import counted
+
+if TYPE_CHECKING:
+    from aionis.memory.records.events import PolicyChange
+    from aionis.memory.records.inspections import Feedback, Governed, Inspection
+    from aionis.memory.records.policies import Knowledge, Review
+    from aionis.memory.records.results import Learning
+
+_LISTED_CHANGES = 12
+
+
+def changes(found: list[PolicyChange]) -> None:
+    if len(found) > _LISTED_CHANGES:
+        say(dim(f"{counted(len(found) - _LISTED_CHANGES, 'earlier change')} in MEMORY.md"))
+    for change in found[-_LISTED_CHANGES:]:
+        mode = f" ({change.activation_mode})" if change.next_state == "active" else ""
+        say(
+            bold(change.tool),
+            f" for {change.task}: {change.previous_state} -> ",
+            state(change.next_state),
+            mode,
+        )
+        say(dim(f"  {change.reason}"))
+
+
+def feedback(recorded: Feedback) -> None:
+    subject = f"{recorded.tool} for {recorded.task}" if recorded.tool else f"a label for {recorded.task}"
+    say(f"Recorded {subject} ", dim(f"(event {recorded.event_id[:8]})"))
+    if not recorded.learned:
+        say(dim("It waits for `aionis learn`."))
+    changes(recorded.changes)
+
+
+def learning(learned: Learning) -> None:
+    if not learned.events and not learned.snapshot:
+        return say("Nothing new to learn.")
+    say(f"Learned from {counted(learned.events, 'event')}, in {counted(len(learned.snapshot), 'task')}.")
+    return changes(learned.changes)
+
+
+def _policies(policies: list[Knowledge]) -> None:
+    rows = (
+        [
+            found.node_id[:8],
+            found.task,
+            found.selected_tool,
+            state(found.policy_memory_state),
+            "pinned" if found.pinned else found.activation_mode,
+            f"{found.feedback_positive:,}",
+            f"{found.feedback_negative:,}",
+        ]
+        for found in policies
+    )
+    table(["policy", "task", "tool", "state", "mode", ">passed", ">failed"], rows)
+
+
+def inspection(found: Inspection) -> None:
+    if found.task is not None:
+        _task(found)
+    elif found.tasks_with_steps and not found.tasks:
+        _worked_on(found.tasks_with_steps)
+    elif not found.tasks:
+        say("No outcomes yet. To record a first one, try one of:")
+        say("  aionis run digest --input README.md")
+        say("  aionis feedback TASK --tool NAME --outcome positive")
+        say("  aionis import outcomes.csv")
+    else:
+        rows = (
+            [v.task, f"{v.outcomes:,}", ", ".join(v.candidates), minute(v.updated_at)] for v in found.tasks
+        )
+        table(["task", ">outcomes", "candidates", ">updated (UTC)"], rows)
+        say()
+        if found.supporting_knowledge:
+            _policies(found.supporting_knowledge)
+        else:
+            say("No policy yet: a tool earns one with three independent positives.")
+        _worked_on(found.tasks_with_steps)
+
+
+def _worked_on(tasks: list[str]) -> None:
+    if tasks:
+        paragraph(f"Agents have recorded steps for {', '.join(tasks)}. ", dim("See `aionis guide TASK`."))
+
+
+def _task(found: Inspection) -> None:
+    if not found.candidates:
+        return say(f"No outcomes for {found.task} yet. Record one with `aionis feedback` or `aionis run`.")
+    if contract := found.policy_contract:
+        is_kept = contract.policy_memory_id is not None
+        kind = f"{contract.policy_memory_state}, {contract.activation_mode}" if is_kept else "computed hint"
+        say(bold(found.task or ""), ": use ", bold(contract.selected_tool), dim(f" ({kind})"))
+        paragraph(dim(contract.reason))
+    else:
+        say(bold(found.task or ""), ": no allowed candidate has earned a recommendation")
+    say()
+    rows = (
+        [
+            view.tool,
+            figure(view.expected_reward),
+            bar(view.expected_reward),
+            span(view.interval),
+            f"{view.count:,}",
+            view.recent[-8:],
+            state(view.state),
+        ]
+        for view in found.candidates
+    )
+    table(["tool", ">reward", "", ">95% range", ">outcomes", "latest", "policy"], rows)
+    notes = [f"Left out: {view.tool}: {view.excluded.reason}" for view in found.candidates if view.excluded]
+    notes += [f"Policy {k.node_id[:8]}, {k.selected_tool}: {k.summary}" for k in found.supporting_knowledge]
+    notes += [f"In force: {fix.summary} ({fix.id[:8]})" for fix in found.interventions]
+    notes += [f"Workflow: {' > '.join(flow.steps)} ({flow.runs} runs)" for flow in found.workflows]
+    if notes:
+        say()
+    for note in notes:
+        paragraph(note)
+    return None
+
+
+def review(pack: Review) -> None:
+    counts = pack.policy_review
+    say(
+        f"Policies: {counts.active_policy_count} active, {counts.contested_policy_count} contested, "
+        f"{counts.retired_policy_count} retired."
+    )
+    done = {result.policy_memory_id: result for result in pack.applied if result.auto_applied}
+    for advice in pack.recommendations:
+        verb = "watch" if advice.action == "refresh" else advice.action
+        paragraph(
+            bold(verb),
+            f" {advice.selected_tool} for {advice.task} (",
+            state(advice.current_state),
+            f"): {advice.evidence}",
+        )
+        if result := done.get(advice.policy_memory_id):
+            say(
+                "  now ",
+                state(result.next_state),
+                dim(f"; undo with: aionis govern undo {(result.event_id or '')[:8]}"),
+            )
+        else:
+            say(dim(f"  {advice.next_action}"))
+    if not pack.recommendations:
+        say("Nothing needs a decision.")
+
+
+def governed(done: Governed) -> None:
+    subject = f"{done.tool} for {done.task}" if done.tool else done.task or "The import"
+    is_pin = done.action == "pin" and done.next_state == "active"
+    say(bold(subject), f": {done.previous_state} -> ", state(done.next_state), ", pinned" if is_pin else "")
+    if done.action != "undo":
+        say(dim(f"To take it back: aionis govern undo {done.event_id[:8]}"))

@@ -1,0 +1,72 @@
+"""Imports, exports, syncs, erasures and checkups."""
+
+from aionis.cli.door import complain
+from aionis.cli.views.policies import changes
+from aionis.cli.views.terminal import dim, say
+from aionis.memory.records.display import counted, shorten
+from aionis.memory.records.results import Checkup, Exported, Forgotten, Imported, Initialized, Synced
+
+_LISTED = 20
+
+
+def initialized(found: Initialized) -> None:
+    say(f"Store: {found.store}")
+    say(f"{'Wrote' if found.created_config else 'Kept'} {found.config}")
+    say(dim("Next: name a task's candidates there, or try `aionis run digest --input README.md`."))
+
+
+def imported(found: Imported) -> None:
+    if found.rejected and not found.imported + found.duplicates and found.rejected_count == 1:
+        return
+    for row in found.rejected[:_LISTED]:
+        complain(f"{row.file}:{row.line}: {row.reason}")
+    if found.rejected_count > _LISTED:
+        complain(
+            f"and {found.rejected_count - _LISTED:,} more; pass --json for the first {len(found.rejected):,}"
+        )
+    tasks = f" into {shorten(', '.join(found.tasks), 60)}" if found.tasks else ""
+    others = {
+        "already there": found.duplicates,
+        "rejected": found.rejected_count,
+        "not tool spans": found.skipped,
+    }
+    rest = "".join(f"; {count:,} {what}" for what, count in others.items() if count)
+    say(f"{'Would import' if found.dry_run else 'Imported'} {counted(found.imported, 'row')}{tasks}{rest}.")
+    changes(found.changes)
+    for import_id in found.import_ids if found.imported else ():
+        say(dim(f"To take it back: aionis govern undo {import_id[:8]}"))
+
+
+def exported(found: Exported) -> None:
+    say(f"Wrote {counted(found.exported, 'event')} to {found.output}")
+
+
+def synced(found: Synced) -> None:
+    say(f"Pulled {counted(found.pulled, 'event')}, pushed {found.pushed:,}.")
+    if found.compacted or found.purged:
+        say(dim(f"Merged {counted(found.compacted, 'segment')} on the remote, and purged {found.purged:,}."))
+    changes(found.changes)
+
+
+def describe_erasure(found: Forgotten) -> str:
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in found.kinds.items())
+    tasks = f" of {shorten(', '.join(found.tasks), 200)}" if found.tasks else ""
+    return (
+        f"{'Erased' if found.forgotten else 'Would erase'} {counted(found.matched, 'event')}{tasks}: {kinds}."
+    )
+
+
+def forgotten(found: Forgotten) -> None:
+    say(describe_erasure(found) if found.matched else "Nothing matches.")
+
+
+def checkup(found: Checkup) -> None:
+    for problem in found.problems[:_LISTED]:
+        label = ("repaired", "green") if problem.repaired else ("problem", "red")
+        say(label, f" {'' if problem.where in problem.message else f'{problem.where}: '}{problem.message}")
+    if len(found.problems) > _LISTED:
+        say(f"and {len(found.problems) - _LISTED:,} more; pass --json for all")
+    if found.ok:
+        say(f"{found.store} is sound: {counted(found.events, 'event')}.")
+    elif any(problem.kind not in ("config", "lost") and not problem.repaired for problem in found.problems):
+        say("Run `aionis doctor --repair`. It sets damage aside, and deletes nothing.")

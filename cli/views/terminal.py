@@ -1,0 +1,108 @@
+"""Prints for people. All text passes through `one_line`, and none is read as markup."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from aionis.cli.door import write_out
+from aionis.memory.records.display import one_line
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.text import Text
+
+# Text, or text with a rich style.
+Part = str | tuple[str, str]
+
+_STYLES = {
+    **dict.fromkeys(("active", "applied", "persisted", "positive", "STABLE", "ALLOW", "use_now"), "green"),
+    **dict.fromkeys(("contested", "proposed", "running", "finalizing", "DRIFTING", "SOFT_WARN"), "yellow"),
+    **dict.fromkeys(("retired", "persist_failed", "negative", "DEGRADED", "BLOCK", "do_not_use"), "red"),
+}
+_BAR_CELLS = 10
+
+
+@cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(highlight=False, markup=False, emoji=False, no_color="NO_COLOR" in os.environ or None)
+
+
+def _text(parts: Iterable[Part]) -> "Text":
+    from rich.text import Text
+
+    return Text.assemble(
+        *((one_line(p), "") if isinstance(p, str) else (one_line(p[0]), p[1]) for p in parts)
+    )
+
+
+def _print(renderable: "RenderableType", soft_wrap: bool = False) -> None:
+    with _console().capture() as capture:
+        _console().print(renderable, soft_wrap=soft_wrap)
+    print_plain("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def print_plain(text: str) -> None:
+    write_out(f"{text}\n".encode(sys.stdout.encoding, "replace"))
+
+
+def say(*parts: Part) -> None:
+    """One line, unbroken, so that a path or a command in it can be pasted."""
+    if sys.stdout.isatty():
+        _print(_text(parts), soft_wrap=True)
+    else:
+        print_plain("".join(one_line(part if isinstance(part, str) else part[0]) for part in parts))
+
+
+def paragraph(*parts: Part, indent: int = 0) -> None:
+    from rich.padding import Padding
+
+    _print(Padding.indent(_text(parts), indent))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
+    """A header that starts with > is of a column of figures."""
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    for header in headers:
+        is_figure = header.startswith(">")
+        grid.add_column(
+            header.lstrip(">"), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure
+        )
+    for row in rows:
+        grid.add_row(*(_text([cell]) for cell in row))
+    _print(grid)
+
+
+def bold(text: str) -> Part:
+    return text, "bold"
+
+
+def dim(text: str) -> Part:
+    return text, "dim"
+
+
+def state(word: str | None) -> Part:
+    return word or "", _STYLES.get(word or "", "")
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def span(interval: tuple[float, float] | None, form: str = ".2f") -> str:
+    return "-" if interval is None else f"{interval[0]:{form}}-{interval[1]:{form}}"
+
+
+def bar(share: float | None) -> Part:
+    filled = round((share or 0) * _BAR_CELLS)
+    full, empty = "█░" if sys.stdout.encoding.lower().startswith("utf") else "#."
+    return ("" if share is None else full * filled + empty * (_BAR_CELLS - filled)), "cyan"
+
+
+def minute(time: str | None) -> str:
+    return time[:16].replace("T", " ") if time else "-"

@@ -1,0 +1,87 @@
+"""A task's outcomes as failure analysis sees them: clusters of failures among successes."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import TypeVar
+
+from msgspec import Struct, field
+
+from aionis.interventions.clusters import FailureTally, cluster_shapes
+from aionis.memory.records.display import shorten
+from aionis.memory.records.events import Settled
+from aionis.memory.records.failures import Cluster
+from aionis.memory.records.model import Context
+
+# Every failure is counted, but causes are sought among the latest outcomes.
+ANALYSED_OUTCOMES = 20_000
+_EXAMPLE_CHARS = 600
+Value = TypeVar("Value")
+
+
+class Trial(Struct, gc=False):
+    """`cause` is a failure's cluster id, and None for a success."""
+
+    settled: Settled
+    tool: str | None
+    context: Context
+    cause: str | None
+
+
+class _Shape(Struct):
+    first: Settled
+    last: Settled
+    members: list[tuple[str, str]] = []
+    tools: Counter[str | None] = field(default_factory=Counter)
+    steps: Counter[str | None] = field(default_factory=Counter)
+    statuses: Counter[int | None] = field(default_factory=Counter)
+
+
+def gather(task: str, outcomes: Iterable[Settled]) -> tuple[list[Cluster], list[Trial]]:
+    """The clusters, largest first, and the latest trials, oldest first."""
+    tally, shapes, trials = FailureTally(), dict[str, _Shape](), deque[Trial](maxlen=ANALYSED_OUTCOMES)
+    for settled in outcomes:
+        outcome, shape = settled.outcome, None
+        if outcome.value is None:
+            continue
+        if outcome.is_failure:
+            shape = tally.add(outcome.error)
+            seen = shapes.get(shape) or shapes.setdefault(shape, _Shape(settled, settled))
+            seen.last = settled
+            seen.members.append((settled.time, outcome.key or settled.id))
+            seen.tools[outcome.tool] += 1
+            seen.steps[outcome.step] += 1
+            seen.statuses[outcome.exit_status] += 1
+        trials.append(Trial(settled, outcome.tool, outcome.context or {}, shape))
+    groups = cluster_shapes(task, list(shapes))
+    cluster_of = {shape: group.id for group in groups for shape in group.shapes}
+    for trial in trials:
+        trial.cause = trial.cause and cluster_of[trial.cause]
+    clusters = [_cluster(task, g.id, g.signature, [shapes[shape] for shape in g.shapes]) for g in groups]
+    return sorted(clusters, key=lambda cluster: -cluster.count), list(trials)
+
+
+def _ranked(counters: Iterable[Counter[Value | None]]) -> dict[Value, int]:
+    total = Counter[Value | None]()
+    for counter in counters:
+        total.update(counter)
+    return {value: count for value, count in total.most_common() if value is not None}
+
+
+def _cluster(task: str, identity: str, signature: str, shapes: list[_Shape]) -> Cluster:
+    latest = max((shape.last for shape in shapes), key=lambda settled: settled.time)
+    members = [name for _, name in sorted(member for shape in shapes for member in shape.members)]
+    tools = _ranked(shape.tools for shape in shapes)
+    return Cluster(
+        id=identity,
+        task=task,
+        count=len(members),
+        signature=signature,
+        example=latest.outcome.error and shorten(latest.outcome.error, _EXAMPLE_CHARS),
+        tool=next(iter(tools), None),
+        tools=tools,
+        step=next(iter(_ranked(shape.steps for shape in shapes)), None),
+        exit_status=next(iter(_ranked(shape.statuses for shape in shapes)), None),
+        first_seen=min(shape.first.time for shape in shapes),
+        last_seen=latest.time,
+        members=members,
+    )

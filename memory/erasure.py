@@ -1,0 +1,155 @@
+"""Chooses what `forget` takes, and removes every trace of what tombstones name."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from aionis.memory.files import TEMPORARY_SUFFIX, replace_file
+from aionis.memory.index import Index, drop_index
+from aionis.memory.log import Draft, Log
+from aionis.memory.records.decisions import Decision
+from aionis.memory.records.events import (
+    DamagedEventError,
+    Delivery,
+    Event,
+    Outcome,
+    Revision,
+    Step,
+    Tombstone,
+    Undo,
+    decode_envelope,
+    is_damaged,
+    parse_event,
+)
+from aionis.memory.records.layout import Layout
+
+SET_ASIDE_LINES = "lines-*.txt"
+_IDS_PER_TOMBSTONE = 50_000
+# Evidence is written before its step, so a file this new may be about to get one.
+_UNCLAIMED_SECONDS = 60
+
+
+class Selector(Struct, kw_only=True):
+    """An event must match all that is given. With nothing given, every event does."""
+
+    ids: list[str] = []
+    task: str | None = None
+    agent: str | None = None
+    run_id: str | None = None
+
+    def matches(self, event: Event, body: Any) -> bool:
+        return (
+            (not self.ids or event.id in self.ids)
+            and self.task in (None, event.task)
+            and self.agent in (None, event.actor, getattr(body, "agent", None))
+            and self.run_id in (None, getattr(body, "run_id", None))
+        )
+
+    def may_match(self, damaged_line: bytes) -> bool:
+        """A damaged line cannot be parsed, so it goes if it holds the names asked for."""
+        names = [name for name in (self.task, self.agent, self.run_id) if name]
+        return not self.ids and all(msgspec.json.encode(name) in damaged_line for name in names)
+
+
+class Selection(Struct):
+    ids: set[str] = set()
+    kinds: Counter[str] = msgspec.field(default_factory=Counter)
+    tasks: set[str] = set()
+
+
+def _events(log: Log) -> Iterator[tuple[Event, Any]]:
+    for _, line in log.read():
+        with suppress(DamagedEventError):
+            yield parse_event(line)
+
+
+def _ties(event: Event, body: Any) -> tuple[list[str], list[str]]:
+    """The names that go with this event, and the names that take it along."""
+    if isinstance(body, Outcome):
+        shared = [name for name in (body.decision, body.key and f"{event.task}\0{body.key}") if name]
+        return shared, [*shared, body.import_id or ""]
+    if isinstance(body, Step):
+        return [], [body.retracts or "", "" if body.handoff else body.about or ""]
+    if isinstance(body, Delivery):
+        return [body.delivery_id], [body.delivery_id, *(ref.partition(":")[2] for ref in body.artifact_refs)]
+    if isinstance(body, Undo):
+        return [], [body.target]
+    if isinstance(body, Revision):
+        return [], [body.cause]
+    if isinstance(body, Decision):
+        return [], [event.id]
+    return [], [getattr(body, "import_id", None) or ""]
+
+
+def select(log: Log, selector: Selector) -> Selection:
+    """What matches, with all that repeats or answers it. Governance and tombstones stay."""
+    selection, names, grew = Selection(), set[str](), True
+    while grew:
+        grew = False
+        for event, body in _events(log):
+            if event.id in selection.ids or event.kind in ("govern", "forget"):
+                continue
+            gives, follows = _ties(event, body)
+            # An undo goes only with its target, or what it took back would return.
+            if (event.kind != "undo" and selector.matches(event, body)) or not names.isdisjoint(follows):
+                selection.ids.add(event.id)
+                selection.kinds[event.kind] += 1
+                selection.tasks.update([event.task] if event.task else [])
+                names.update(gives, [event.id])
+                grew = True
+    return selection
+
+
+def tombstones(ids: set[str]) -> list[Draft]:
+    ordered = sorted(ids)
+    starts = range(0, len(ordered), _IDS_PER_TOMBSTONE)
+    return [Draft(None, Tombstone(ordered[at : at + _IDS_PER_TOMBSTONE])) for at in starts]
+
+
+def erase_damaged(log: Log, is_unwanted: Callable[[bytes], bool]) -> int:
+    """Remove damaged lines, from the log and from those that were set aside."""
+    for path in log.layout.damaged.glob(SET_ASIDE_LINES):
+        with path.open("rb") as file:
+            replace_file(path, [line for line in file if not is_unwanted(line)], durable=True)
+    return log.blank(lambda line: is_unwanted(line) and is_damaged(line))
+
+
+def purge(index: Index) -> None:
+    """Carry out the tombstones, and drop the index. Killed at any point, it can be done again."""
+    log, erased = index.log, index.erased()
+    kept, freed = set[str](), set[str]()
+    for event, body in _events(log):
+        if isinstance(body, Step):
+            (freed if event.id in erased else kept).update(ref.sha256 for ref in body.evidence)
+    _remove_evidence(log.layout, kept, freed)
+
+    def is_erased(line: bytes) -> bool:
+        return _id_in(line) in erased
+
+    erase_damaged(log, is_erased)
+    log.blank(is_erased)
+    for folder in (log.layout.log, log.layout.damaged):
+        for leftover in folder.glob(f".*{TEMPORARY_SUFFIX}"):
+            leftover.unlink(missing_ok=True)
+    drop_index(log.layout)
+
+
+def _id_in(line: bytes) -> str:
+    try:
+        return decode_envelope(line).id
+    except (ValueError, msgspec.MsgspecError, RecursionError):
+        return line.partition(b'"id":"')[2].partition(b'"')[0].decode(errors="replace")
+
+
+def _remove_evidence(layout: Layout, kept: set[str], freed: set[str]) -> None:
+    for path in [*layout.evidence.glob("*"), *layout.damaged.glob("evidence/*")]:
+        with suppress(FileNotFoundError):
+            if path.name not in kept and (
+                path.name in freed or path.stat().st_mtime < time.time() - _UNCLAIMED_SECONDS
+            ):
+                path.unlink()

@@ -1,0 +1,1 @@
+"""Turns rows of outside formats into events."""

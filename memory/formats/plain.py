@@ -1,0 +1,199 @@
+"""The plain outcome row. Every other format is first put in this shape."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from aionis.memory.formats.times import Times
+from aionis.memory.log import Draft
+from aionis.memory.records import values
+from aionis.memory.records.errors import InputError
+from aionis.memory.records.events import POSITIVE_FROM, Outcome, Verdict
+from aionis.memory.records.limits import KEPT_ERROR_CHARS, MAX_AMOUNT
+from aionis.memory.records.model import Context
+from aionis.memory.records.values import quoted
+from aionis.memory.rows import Row, column_name, parse_number
+
+FIELDS = frozenset((
+    "task", "tool", "outcome", "reward", "time", "key", "run_id", "text", "error", "cost", "duration",
+    "propensity", "candidates", "context", "decision", "actor", "step", "exit_status",
+))  # fmt: skip
+ALIASES = {"timestamp": "time", "date": "time", "decision_id": "decision"}
+_VERDICTS: dict[str, Verdict] = {
+    **dict.fromkeys("positive pass passed true yes y success succeeded ok 1 1.0".split(), "positive"),  # noqa: SIM905
+    **dict.fromkeys("negative fail failed false no n failure error 0 0.0".split(), "negative"),  # noqa: SIM905
+    **dict.fromkeys(("neutral", "skip", "skipped"), "neutral"),
+}
+_NO_VALUE = frozenset(("", "null", "none", "na", "n/a", "#n/a", "-"))
+_name_of = lru_cache(maxsize=4096)(column_name)
+
+
+def lookup(fields: Mapping[str, Any], path: str) -> Any:
+    """A column in any letter case, or a dotted path into nested JSON."""
+    if path in fields:
+        return fields[path]
+    wanted = _name_of(path).casefold()
+    for key, value in fields.items():
+        name = _name_of(key).casefold()
+        if name == wanted:
+            return value
+        if isinstance(value, dict) and wanted.startswith(f"{name}."):
+            return lookup(value, path.split(".", key.count(".") + 1)[-1])
+    return None
+
+
+def plain_fields(row: Row) -> dict[str, Any]:
+    """A row's fields under their standard names."""
+    if FIELDS.issuperset(row.fields):
+        return row.fields
+    named = {_name_of(key): value for key, value in row.fields.items()}
+    aliased = {field: named[alias] for alias, field in ALIASES.items() if alias in named}
+    if "id" in named and named.get("tool") is None:
+        # A late label names its row by id.
+        aliased["key"] = named["id"]
+    return aliased | named
+
+
+def number_of(value: object, what: str, row: Row, most: float = MAX_AMOUNT) -> float | None:
+    if type(value) is float and 0 <= value <= most:
+        return value
+    if isinstance(value, str):
+        if value.strip().casefold() in _NO_VALUE:
+            return None
+        try:
+            value = parse_number(value, row.decimal_comma)
+        except InputError as error:
+            raise InputError(f"{what} {error}") from None
+    return values.clean_amount(value, what, most)
+
+
+def name_of(value: object, what: str) -> str | None:
+    """Ids and tools are often numbers."""
+    if value is None or value == "":
+        return None
+    return values.clean_name(str(value) if type(value) is int else value, what)
+
+
+def verdict_of(value: object) -> Verdict | None:
+    word = str(value).strip().casefold()
+    verdict = _VERDICTS.get(word)
+    if verdict is None and word not in _NO_VALUE:
+        raise InputError(
+            f"outcome {quoted(value)} is not positive, negative, neutral, pass, fail, true or false"
+        )
+    return verdict
+
+
+def context_of(fields: Mapping[str, Any], row: Row) -> Context:
+    given = fields.get("context")
+    if isinstance(given, str):
+        given = _embedded_json(given, "context") if given.strip() else None
+    if isinstance(given, dict) and not {dict, list}.isdisjoint(map(type, given.values())):
+        given = values.flatten_context(given)
+    if not FIELDS.issuperset(fields) and isinstance(given, dict | None):
+        columns = {key[8:]: value for key, value in fields.items() if key.startswith("context.")}
+        if row.is_csv:
+            columns = {key: _cell(value, row) for key, value in columns.items()}
+        given = (given or {}) | values.flatten_context(columns)
+    return values.clean_context(given)
+
+
+def _cell(text: object, row: Row) -> object:
+    if not isinstance(text, str):
+        return text
+    if text.casefold() in ("true", "false"):
+        return text.casefold()
+    number = values.number_or_text(text.replace(",", ".") if row.decimal_comma else text)
+    return text if isinstance(number, str) else number
+
+
+def _embedded_json(text: str, what: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise InputError(f"{what} {quoted(text)} is not JSON") from None
+
+
+def _candidates_of(value: object) -> list[str] | None:
+    if isinstance(value, str):
+        if not value.strip():
+            return None
+        is_json = value.lstrip().startswith("[")
+        separator = next((mark for mark in ",;|" if mark in value), ",")
+        value = _embedded_json(value, "candidates") if is_json else value.strip(separator).split(separator)
+    if not isinstance(value, list):
+        raise InputError(f"candidates must be a list of names, not {quoted(value)}")
+    return values.clean_candidates([str(name) if type(name) is int else name for name in value] or value)
+
+
+def _text_of(value: object) -> object:
+    if isinstance(value, str):
+        return value.replace("\r\n", "\n")
+    return value if value is None else orjson.dumps(value).decode()
+
+
+def outcome_draft(fields: Mapping[str, Any], row: Row, task: str | None, times: Times) -> Draft:
+    """`task` stands in for a row that names none."""
+    get = fields.get
+    outcome = Outcome(tool=name_of(get("tool"), "tool"), context=context_of(fields, row) or None)
+    for field, value in fields.items():
+        if value is not None and (read := _READERS.get(field)):
+            setattr(outcome, field, read(value, row))
+    _check(outcome, fields)
+    task = name_of(get("task"), "task") or task
+    if task is None and outcome.tool is not None:
+        raise InputError("it has no task; add a task column, or pass --task")
+    time = get("time")
+    actor = name_of(get("actor"), "actor")
+    return Draft(task, outcome, actor, time=None if time is None or time == "" else times.parse(time))
+
+
+def _exit_status(value: object) -> int:
+    try:
+        return int(str(value)[:10])
+    except ValueError:
+        raise InputError(f"exit_status must be a whole number, not {quoted(value)}") from None
+
+
+_READERS: dict[str, Any] = {
+    "outcome": lambda value, _: verdict_of(value),
+    "reward": lambda value, row: number_of(value, "reward", row, 1),
+    "propensity": lambda value, row: number_of(value, "propensity", row, 1),
+    "cost": lambda value, row: number_of(value, "cost", row),
+    "duration": lambda value, row: number_of(value, "duration", row),
+    "key": lambda value, _: name_of(value, "key"),
+    "run_id": lambda value, _: name_of(value, "run_id"),
+    "decision": lambda value, _: name_of(value, "decision"),
+    "step": lambda value, _: name_of(value, "step"),
+    "exit_status": lambda value, _: _exit_status(value),
+    "text": lambda value, _: values.clean_text(_text_of(value), "text"),
+    "error": lambda value, _: values.clean_text(_text_of(value), "error", KEPT_ERROR_CHARS),
+    "candidates": lambda value, _: _candidates_of(value),
+}
+
+
+def _check(outcome: Outcome, fields: Mapping[str, Any]) -> None:
+    is_joinable = outcome.key is not None or outcome.decision is not None
+    if outcome.tool is None and not is_joinable and "trace" not in fields:
+        raise InputError(f"it has no tool (its columns: {_columns(fields)}); name one with --map tool=COLUMN")
+    if outcome.outcome is None and outcome.reward is None:
+        if outcome.cost is None and outcome.duration is None and not (is_joinable and outcome.tool):
+            raise InputError(
+                f"it has no outcome or reward (its columns: {_columns(fields)}); "
+                "name one with --map reward=COLUMN"
+            )
+    elif outcome.outcome is not None and outcome.reward is not None:
+        if outcome.outcome == "neutral":
+            outcome.reward = None
+        elif outcome.reward in (0, 1) and (outcome.outcome == "positive") != (
+            outcome.reward >= POSITIVE_FROM
+        ):
+            raise InputError(f"its outcome is {outcome.outcome}, but its reward is {outcome.reward:g}")
+    if outcome.propensity == 0:
+        raise InputError("propensity must be above 0; leave it empty where it is unknown")
+
+
+def _columns(fields: Mapping[str, Any]) -> str:
+    return ", ".join(name[:30] for name in list(fields)[:8]) or "none"

@@ -1,0 +1,104 @@
+"""What `failures`, `eval regressions` and a replay of its cases return."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from aionis.memory.records.decisions import Condition, Intervention
+from aionis.memory.records.events import Verdict
+from aionis.memory.records.model import Context
+
+Blame = Literal["tool", "input", "unknown"]
+
+
+class Rate(Struct):
+    failures: int
+    outcomes: int
+
+    @property
+    def share(self) -> float:
+        return self.failures / self.outcomes if self.outcomes else 0.0
+
+    def __str__(self) -> str:
+        return f"{self.failures:,} of {self.outcomes:,}"
+
+
+class Cluster(Struct, kw_only=True):
+    """`tool`, `step` and `exit_status` are the commonest. `condition` sets it apart from successes."""
+
+    id: str
+    task: str
+    count: int
+    signature: str
+    example: str | None
+    tool: str | None
+    tools: dict[str, int]
+    step: str | None
+    exit_status: int | None
+    condition: Condition | None = None
+    blame: Blame = "unknown"
+    blame_reason: str = "too few failures to tell"
+    first_seen: str
+    last_seen: str
+    members: list[str]
+
+
+class Proposal(Intervention, kw_only=True):
+    """An intervention with its case. Once applied, it has its event and the failures on either side."""
+
+    task: str
+    state: Literal["proposed", "applied"] = "proposed"
+    evidence: str
+    expected_effect: str
+    event_id: str | None = None
+    before: Rate | None = None
+    after: Rate | None = None
+
+    @property
+    def intervention(self) -> Intervention:
+        return Intervention(**{name: getattr(self, name) for name in Intervention.__struct_fields__})
+
+
+class Failures(Struct, kw_only=True):
+    failures: int = 0
+    clusters: list[Cluster] = []
+    interventions: list[Proposal] = []
+    traces: list[dict[str, Any]] = []
+
+
+class Case(Struct, kw_only=True):
+    case_id: str
+    task: str | None = None
+    cluster_id: str | None = None
+    signature: str | None = None
+    failed_tool: str | None = None
+    input: str | None = None
+    context: Context = {}
+    text: str | None = None
+
+
+class Regressions(Struct, kw_only=True):
+    task: str
+    clusters: int
+    cases: list[Case]
+    output: str | None = None
+
+
+class CaseResult(Struct, kw_only=True):
+    case_id: str
+    tool: str
+    outcome: Verdict
+    exit_code: int
+    duration: float
+    error: str | None
+
+
+class CaseReplay(Struct, kw_only=True):
+    """`unsolved` names the cases that no candidate passed, and `missing` those whose input file is gone."""
+
+    task: str
+    results: list[CaseResult]
+    passed: dict[str, int]
+    unsolved: list[str]
+    missing: list[str]
+    exit_code: int
