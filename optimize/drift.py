@@ -15,6 +15,7 @@ from aionis.optimize.prototypes import MAX_COUNT, Layouts, Prototypes, Situation
 Change = Literal["declined", "improved"]
 
 STREAK = 5
+SHORT_RECORD = 8
 _MIN_RECORD = 3
 _MIN_LIKE_COUNT = 0.5
 _WINDOW = 24
@@ -122,4 +123,4 @@ def _miss(rate: float) -> float:
 
 def _threshold(count: float) -> float:
     """A short record is given up sooner: three failures undo three successes, five undo any number."""
-    return 8.2 if count >= 8 else 2.7 + 0.7 * count
+    return 8.2 if count >= SHORT_RECORD else 2.7 + 0.7 * count

@@ -1,17 +1,21 @@
 """One task's bounded memory of outcomes: a function of the sequence of its episodes and nothing else."""
 
+from collections.abc import Collection
+from math import log
+
 from msgspec import Struct, field
 
 from aionis.memory.records.model import Context, Episode
-from aionis.optimize.drift import STREAK, Change, Cusum, Sighting, Watch, confirm, suspect
+from aionis.optimize.drift import SHORT_RECORD, STREAK, Change, Cusum, Sighting, Watch, confirm, suspect
 from aionis.optimize.likeness import like_records
-from aionis.optimize.prototypes import Layouts, Prototypes, Situation, absorb, situate
+from aionis.optimize.prototypes import MAX_COUNT, Layouts, Prototypes, Situation, absorb, situate
 
-_TOOL_PROTOTYPES = 128
+_TOOL_PROTOTYPES = 160
 _TASK_PROTOTYPES = 1280
-_MIN_PROTOTYPES = 8
+_MIN_PROTOTYPES = 4
 _MIN_BATCH = 32
 _MAX_EVIDENCE = 1500.0
+_LEAST_COST = 1e-9
 
 
 class Track(Struct, array_like=True):
@@ -19,6 +23,9 @@ class Track(Struct, array_like=True):
 
     prototypes: Prototypes = {}
     watch: Watch = field(default_factory=Watch)
+    grading: float = 0.0  # The mean of reward * (1 - reward), which is 0 if rewards are all or nothing.
+    log_cost: float = 0.0
+    costs_seen: float = 0.0
 
 
 class Experience(Struct):
@@ -27,14 +34,19 @@ class Experience(Struct):
 
 
 def remember(experience: Experience, episode: Episode) -> Change | None:
-    """Adds an outcome. After a change, only the outcomes since it began are kept for the tool."""
+    """Adds an outcome. After a change, the tool starts over from the outcomes since it began."""
     if episode.weight <= 0:
         return None
     track, situation = _add(experience, episode)
     watch = track.watch
+    track.grading += (episode.reward * (1 - episode.reward) - track.grading) / (watch.count + 1)
+    if episode.cost is not None:
+        if track.costs_seen < MAX_COUNT:
+            track.costs_seen += 1
+        track.log_cost += (log(episode.cost + _LEAST_COST) - track.log_cost) / track.costs_seen
     change = suspect(watch, Sighting(situation, episode.id, episode.reward, episode.weight))
     if change and (run := confirm(watch, change, experience.layouts, track.prototypes)):
-        experience.tools[episode.tool] = _track_since(run, change)
+        experience.tools[episode.tool] = _track_since(track, run, change)
         return change
     if len(track.prototypes) > _MIN_BATCH:
         _bound(experience, track, situation)
@@ -70,9 +82,13 @@ def like_record(experience: Experience, tool: str, context: Context, text: str |
     return like_records(layouts, track.prototypes, [situate(layouts, context, text)])[0]
 
 
-def share(experience: Experience) -> int:
-    """How many prototypes a tool keeps when its episodes are merged."""
-    return max(_MIN_PROTOTYPES, min(_TOOL_PROTOTYPES, _TASK_PROTOTYPES // len(experience.tools)))
+def share(sizes: Collection[int], total: int) -> int:
+    """The most prototypes that a tool may keep. What small tools leave of `total` goes to the others."""
+    for done, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - done) > total:
+            return max(total // (len(sizes) - done), _MIN_PROTOTYPES)
+        total -= size
+    return max(sizes)
 
 
 def _add(experience: Experience, episode: Episode) -> tuple[Track, Situation]:
@@ -84,9 +100,15 @@ def _add(experience: Experience, episode: Episode) -> tuple[Track, Situation]:
     return track, situation
 
 
-def _track_since(run: list[Sighting], change: Change) -> Track:
+def _track_since(old: Track, run: list[Sighting], change: Change) -> Track:
     mean = sum(seen.reward for seen in run) / len(run)
-    track = Track(watch=Watch(float(len(run)), mean, declined=change == "declined"))
+    grading = sum(seen.reward * (1 - seen.reward) for seen in run) / len(run)
+    watch = Watch(float(len(run)), mean, declined=change == "declined")
+    track = Track({}, watch, grading, old.log_cost, old.costs_seen)
+    if old.watch.count - len(run) < SHORT_RECORD and len(old.prototypes) > len(run):
+        # The run outweighs a short record by itself, and the record may still be right about other contexts.
+        track.prototypes = old.prototypes
+        return track
     for seen in run:
         absorb(track.prototypes, seen.situation, seen.event_id, seen.reward, seen.weight)
     return track
@@ -95,7 +117,8 @@ def _track_since(run: list[Sighting], change: Change) -> Track:
 def _bound(experience: Experience, track: Track, latest: Situation) -> None:
     if len(track.prototypes) % 16:
         return
-    keep = share(experience)
+    sizes = [len(other.prototypes) for other in experience.tools.values()]
+    keep = min(share(sizes, _TASK_PROTOTYPES), _TOOL_PROTOTYPES)
     # Narrow contexts wait for a large batch, which is quicker; wide ones would swell the checkpoint.
     batch = max(_MIN_BATCH, 2 * keep if len(latest[1]) + len(latest[3]) <= 64 else keep // 2)
     if len(track.prototypes) < keep + batch:

@@ -5,11 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from aionis.optimize.prototypes import MAX_COUNT, Layouts, Prototype, Prototypes
-from aionis.optimize.tables import Floats, Indices, Singles, number_table, scale_numbers, term_table
-from aionis.router.features import SPAN, label_term
+from aionis.optimize.tables import Flags, Floats, Indices, Singles, number_table, scale_numbers, term_table
+from aionis.router.features import label_term
 
 _MAX_TERMS = 256
-_COARSE = 8  # Keeps sums of squares whole numbers in float32, so that every machine merges alike.
 
 
 def merge(layouts: Layouts, prototypes: Prototypes, keep: int, max_evidence: float) -> Prototypes:
@@ -36,14 +35,13 @@ def merge(layouts: Layouts, prototypes: Prototypes, keep: int, max_evidence: flo
     }
 
 
-def group(
-    points: Singles, labels: np.ndarray, words: np.ndarray, counts: Floats, keep: int
-) -> tuple[Indices, Indices]:
+def group(points: Flags, labels: Flags, words: Flags, counts: Floats, keep: int) -> tuple[Indices, Indices]:
     """The rows to keep, and for every row the position among them of the nearest."""
-    label_step = min(round(SPAN / _COARSE * max(points.shape[1], 1) ** 0.5), 64)
-    places = np.hstack(
-        [(points / _COARSE).round(), labels * np.float32(label_step), words * np.float32(label_step // 4)]
-    )
+    _, keys, cuts = points.shape
+    # Small whole numbers keep sums of squares exact in float32, so that every machine merges alike.
+    ranks = np.einsum("rkc->rk", points.view(np.uint8))
+    label_step = min(round(max(cuts, 16) / 3 * max(keys, 1) ** 0.5), 64)
+    places = np.hstack([ranks, labels * np.float32(label_step), words * np.float32(label_step // 4)])
     lengths = (places * places).sum(axis=1)
     gaps = places @ (-2 * places.T)
     gaps += lengths

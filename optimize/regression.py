@@ -1,86 +1,186 @@
 """The numerical part of fitting, for tasks whose contexts differ."""
 
 import numpy as np
+from msgspec import Struct
 
-from aionis.memory.records.model import Kernel, Model, Terms, ToolModel
-from aionis.optimize.experience import Experience, share
+from aionis.memory.records.model import Kernel, Model, Scale, Terms, ToolModel
+from aionis.optimize.experience import Experience, Track, share
 from aionis.optimize.merging import group
-from aionis.optimize.tables import Floats, number_table, scale_numbers, term_table
-from aionis.router.attention import NOISE, REACH, TOOL_VARIANCE
-from aionis.router.features import CENTRE, SPAN, label_term, rarity
+from aionis.optimize.tables import Flags, Floats, Indices, Singles, number_table, scale_numbers, term_table
+from aionis.router.attention import KINSHIP, NOISE, TOOL_VARIANCE
+from aionis.router.features import label_term, name_vectors, number_likeness, rarity
+
+_MODEL_PROTOTYPES = 768
+_TUNING_PROTOTYPES = 224
+_TUNING_STEPS = 2
+_TASK_VARIANCE = 0.01
+_PRICE_VARIANCE = 0.002
+# Prior variances, in the order of Kernel's fields.
+_OWN = (0.1, 0.025, 0.008, 0.004)
+_SHARED = (0.025, 0.006, 0.02, 0.01)
+_HALF_KEYS = 4  # This many numbers are expected to explain half of what very many would.
+_DOUBT = 1.0  # The standard deviation of the log of a variance, before any evidence.
+_NOISE_DOUBT = 0.5
+_LEAST_NOISE = 0.8
 
 
-def regress(experience: Experience, ignored_keys: frozenset[str], prior: float) -> Model:
-    tracks = {tool: experience.tools[tool].prototypes for tool in sorted(experience.tools)}
-    situations = [situation for prototypes in tracks.values() for situation in prototypes]
-    members = [member for prototypes in tracks.values() for member in prototypes.values()]
-    scale, points = scale_numbers(*number_table(experience.layouts, situations, ignored_keys))
+class _Evidence(Struct):
+    """The model's prototypes. Square arrays compare every pair of them."""
+
+    likeness: dict[int, Singles]  # By position among Kernel's fields, for the kinds that the task has.
+    kinship: Singles
+    levels: Singles  # The covariance that does not depend on context.
+    counts: Floats
+    residuals: Floats
+
+
+def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, scatter: float) -> Model:
+    tracks = {tool: experience.tools[tool] for tool in sorted(experience.tools)}
+    situations = [situation for track in tracks.values() for situation in track.prototypes]
+    members = [member for track in tracks.values() for member in track.prototypes.values()]
+    keys, numbers = number_table(experience.layouts, situations, ignored_keys)
+    scale, points = scale_numbers(keys, numbers)
     label_names, labels = term_table(
         [[label_term(k, v) for k, v in row[2] if k not in ignored_keys] for row in situations], 512
     )
-    word_names, words = term_table([row[3].split() for row in situations], 1024)
+    word_names, words = term_table([row[3].split() for row in situations], 512)
     counts = np.array([member.count for member in members])
     totals = counts * np.array([member.reward for member in members])
-    rows, sizes, start, keep = [], [], 0, share(experience)
-    for prototypes in tracks.values():
-        span = slice(start, start + len(prototypes))
-        kept = np.arange(len(prototypes))
-        if len(prototypes) > keep:
+    sizes = [len(track.prototypes) for track in tracks.values()]
+    rows, keep = [], share(sizes, _MODEL_PROTOTYPES)
+    for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
+        span, kept = slice(stop - size, stop), np.arange(size)
+        if size > keep:
             kept, homes = group(points[span], labels[span], words[span], counts[span], keep)
-            counts[start + kept] = np.bincount(homes, counts[span])
-            totals[start + kept] = np.bincount(homes, totals[span])
-        rows += (start + kept).tolist()
-        sizes.append(len(kept))
-        start = span.stop
-    points, counts, rewards = points[rows], counts[rows], totals[rows] / counts[rows]
-    label_index, label_vectors = _index(label_names, labels[rows])
-    word_index, word_vectors = _index(word_names, words[rows])
-    part = 0.15 / max(bool(scale.keys) + bool(label_names) + bool(word_names), 1)
-    kernel = Kernel(
-        0.8 * part * bool(scale.keys),
-        0.2 * part * bool(scale.keys),
-        0.6 * part * bool(label_names),
-        0.3 * part * bool(word_names),
-    )
-    unit = 2 * max(len(scale.keys), 1) * SPAN**2
-    lengths = (points.astype(float) ** 2).sum(axis=1)
-    tools, weights, start = {}, np.zeros(len(rows)), 0
-    for tool, size in zip(tracks, sizes, strict=True):
-        own = slice(start, start + size)
-        dots = 2 * points[own].astype(float) @ points[own].T
-        gaps = np.sqrt((lengths[own, None] + lengths[own] - dots) / unit)
-        covariance = TOOL_VARIANCE + kernel.near * np.exp(-gaps / REACH) + kernel.trend * dots / unit
-        covariance += kernel.labels * label_vectors[own] @ label_vectors[own].T
-        covariance += kernel.words * word_vectors[own] @ word_vectors[own].T
-        weights[own] = np.linalg.solve(covariance + np.diag(NOISE / counts[own]), rewards[own] - prior)
-        level = round(float(prior + TOOL_VARIANCE * weights[own].sum()), 6)
-        tools[tool] = ToolModel(level, round(float(counts[own].sum()), 3), start, own.stop)
-        start = own.stop
+            counts[span.start + kept] = np.bincount(homes, counts[span])
+            totals[span.start + kept] = np.bincount(homes, totals[span])
+        rows += (span.start + kept).tolist()
+    sizes = [min(size, keep) for size in sizes]
+    bits, counts, rewards = points[rows].reshape(len(rows), -1), counts[rows], totals[rows] / counts[rows]
+
+    likeness, numberless = {}, []
+    if scale.typical:
+        numberless = np.flatnonzero(
+            np.isnan(numbers[rows][:, np.isin(keys, scale.keys)]).all(axis=1)
+        ).tolist()
+        likeness = _number_likeness(scale, bits, numberless)
+    indexes = [Terms(), Terms()]
+    for at, (names, table) in enumerate(((label_names, labels), (word_names, words))):
+        if names:
+            indexes[at], likeness[2 + at] = _index(names, table[rows])
+    kinship, prices = _kinship(list(tracks)), _price_ranks(list(tracks.values()))
+    levels = _TASK_VARIANCE + TOOL_VARIANCE * kinship + _PRICE_VARIANCE * np.outer(prices, prices)
+    evidence = _Evidence(likeness, _by_row(kinship, sizes), _by_row(levels, sizes), counts, rewards - prior)
+    own, shared, noise = _tune(evidence, len(scale.keys), scatter)
+    covariance = evidence.levels.copy()
+    for kind, alike in likeness.items():
+        covariance += alike * (own[kind] * evidence.kinship + shared[kind])
+    covariance = covariance.astype(float)
+    covariance[np.diag_indices(len(rows))] += noise / counts
+    weights = np.linalg.solve(covariance, evidence.residuals).astype(np.float64)
+
+    prior += _TASK_VARIANCE * float(weights.sum())
+    slope = _PRICE_VARIANCE * float(weights @ prices.repeat(sizes))
+    tools = {
+        tool: ToolModel(
+            round(prior + slope * price, 6),
+            round(float(counts[stop - size : stop].sum()), 6),
+            stop - size,
+            stop,
+        )
+        for tool, price, size, stop in zip(
+            tracks, prices.tolist(), sizes, np.cumsum(sizes).tolist(), strict=True
+        )
+    }
     return Model(
-        round(prior, 6),
-        tools,
-        kernel,
-        scale,
-        label_index,
-        word_index,
-        "\n".join(members[row].event_id for row in rows),
-        (points + CENTRE).astype(np.uint8).tobytes(),
-        _pack(lengths),
-        _pack(counts),
-        _pack(rewards),
-        _pack(weights),
+        prior=round(prior, 6),
+        noise=noise,
+        scatter=scatter,
+        tools=tools,
+        own=Kernel(*own),
+        shared=Kernel(*shared),
+        scale=scale,
+        labels=indexes[0],
+        words=indexes[1],
+        numberless=numberless,
+        event_ids="\n".join(members[row].event_id for row in rows),
+        points=np.packbits(bits, axis=1, bitorder="little").tobytes(),
+        counts=_pack(counts),
+        rewards=_pack(rewards),
+        weights=_pack(weights),
     )
 
 
-def _index(names: list[str], table: np.ndarray) -> tuple[Terms, Floats]:
-    vectors = table * np.sqrt([rarity(holders, len(table)) for holders in table.sum(axis=0).tolist()])
+def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], list[float], float]:
+    """The own and shared variances and the noise, by Newton steps on their marginal likelihood."""
+    kinds, total = list(evidence.likeness), len(evidence.counts)
+    size = min(total, _TUNING_PROTOTYPES)
+    rows: Indices = np.arange(size) * total // size
+
+    def sample(square: Singles) -> Singles:
+        return square[rows][:, rows]
+
+    alike, kinship = [sample(evidence.likeness[kind]) for kind in kinds], sample(evidence.kinship)
+    parts = np.array([*(part * kinship for part in alike), *alike, np.diag(1 / evidence.counts[rows])])
+    flat, levels = parts.reshape(len(parts), -1), sample(evidence.levels)
+    breadth = np.array([keys / (keys + _HALF_KEYS)] * 2 + [1, 1])
+    expected = scatter * np.array([*(breadth * _OWN)[kinds], *(breadth * _SHARED)[kinds], NOISE])
+    firmness = 1 / np.array([_DOUBT] * (len(parts) - 1) + [_NOISE_DOUBT]) ** 2
+    found = expected
+    for _ in range(_TUNING_STEPS):
+        inverse = np.linalg.inv(levels + (found @ flat).reshape(size, size))
+        weights = inverse @ evidence.residuals[rows]
+        pulls = found[:, None] * (parts @ weights)
+        slope = (pulls @ weights - found * (flat @ inverse.ravel())) / 2 - firmness * np.log(found / expected)
+        curvature = pulls @ inverse @ pulls.T / 2 + np.diag(firmness)
+        found = found * np.exp(np.linalg.solve(curvature, slope).clip(-1.5, 1.5))
+    # A tool is mostly seen where it does well, which hides how much it varies: evidence only raises `own`.
+    own, shared = np.zeros((2, len(_OWN)))
+    own[kinds], shared[kinds] = np.maximum(found, expected)[: len(kinds)], found[len(kinds) : -1]
+    noise = float(max(found[-1], _LEAST_NOISE * expected[-1]))
+    return own.round(6).tolist(), shared.round(6).tolist(), round(noise, 6)
+
+
+def _number_likeness(scale: Scale, bits: Flags, numberless: list[int]) -> dict[int, Singles]:
+    ones = bits.astype(np.float32)
+    set_bits = ones.sum(axis=1)
+    gaps = (set_bits[:, None] + set_bits - 2 * (ones @ ones.T)).astype(np.intp)
+    near, trend = np.array([*number_likeness(scale, range(gaps.max() + 1)), (0, 0)], np.float32).T
+    gaps[numberless] = gaps[:, numberless] = -1
+    return {0: near.take(gaps), 1: trend.take(gaps)}
+
+
+def _index(names: list[str], table: Flags) -> tuple[Terms, Singles]:
+    """The inverted index of a term table, and the TF-IDF cosine of every pair of its rows."""
+    vectors = np.sqrt([rarity(holders, len(table)) for holders in table.sum(axis=0).tolist()]) * table
     norms = np.sqrt((vectors**2).sum(axis=1))
     postings = {
         name: np.flatnonzero(column).astype("<u2").tobytes()
         for name, column in zip(names, table.T, strict=True)
         if column.any()
     }
-    return Terms(postings, _pack(norms)), vectors / np.maximum(norms, 1e-9)[:, None]
+    vectors /= np.maximum(norms, 1e-9)[:, None]
+    return Terms(postings, _pack(norms)), (vectors @ vectors.T).astype(np.float32)
+
+
+def _kinship(tools: list[str]) -> Floats:
+    vectors = name_vectors(tools, ())
+    terms, _ = term_table([list(vectors[tool]) for tool in tools], sum(map(len, vectors.values())))
+    table = np.array([[vectors[tool].get(term, 0.0) for term in terms] for tool in tools])
+    kinship: Floats = (1 - KINSHIP) * np.eye(len(tools)) + KINSHIP * table @ table.T
+    return kinship
+
+
+def _price_ranks(tracks: list[Track]) -> Floats:
+    """Each tool's standard score by rank of cost; 0 if unknown. Whether dear means good is learned."""
+    costs = np.array([track.log_cost if track.costs_seen else np.nan for track in tracks])
+    ranks = np.nansum(np.sign(costs[:, None] - costs), axis=1)
+    scores: Floats = ranks / max(ranks.std(), 1.0)
+    return scores
+
+
+def _by_row(by_tool: Floats, sizes: list[int]) -> Singles:
+    return by_tool.astype(np.float32).repeat(sizes, axis=1).repeat(sizes, axis=0)
 
 
 def _pack(values: Floats) -> bytes:

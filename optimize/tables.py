@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from aionis.memory.records.model import Scale
 from aionis.optimize.prototypes import Layouts, Situation
-from aionis.router.features import CENTRE, SPAN
 
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 _MAX_KEYS = 512
-_KNOTS = 17
+_FEW_KEYS = 8
+_RANKED_ROWS = 128
 _LARGEST = 3e38
 
 
@@ -41,29 +42,47 @@ def number_table(
     return keys, table[:, :-1].clip(-_LARGEST, _LARGEST)
 
 
-def scale_numbers(keys: list[str], table: Singles) -> tuple[Scale, Singles]:
-    """Ranks each key that varies, and gives the scale with every row's point, less the centre."""
-    ordered = np.sort(table.T, axis=1)
-    known = (~np.isnan(ordered)).sum(axis=1)
-    knots = np.take_along_axis(ordered, np.outer(known - 1, np.arange(_KNOTS)) // (_KNOTS - 1), axis=1)
-    varied = np.flatnonzero(knots[:, 0] < knots[:, -1])
-    knots = knots[varied]
-    # Equal knots share their middle rank.
-    ranks = np.sign(knots[:, :, None].astype(float) - knots[:, None, :]).sum(axis=2)
-    levels = (SPAN * ranks / ranks.std(axis=1, keepdims=True)).round().clip(1 - CENTRE, CENTRE - 1)
-    points = np.empty((len(varied), len(table)), np.float32)
-    for row, column in enumerate(varied):
-        points[row] = np.interp(table[:, column], knots[row], levels[row])
-    points[np.isnan(points)] = 0
-    scale = Scale(
-        [keys[column] for column in varied],
-        knots.astype("<f4").tobytes(),
-        (levels + CENTRE).astype(np.uint8).tobytes(),
+def scale_numbers(keys: list[str], table: Singles) -> tuple[Scale, Flags]:
+    """Cuts each key that varies at its quantiles. The flags say, by row, key and cut, what lies above."""
+    varied = np.flatnonzero(np.fmin.reduce(table, axis=0) < np.fmax.reduce(table, axis=0))
+    if not len(varied):
+        return Scale(), np.zeros((len(table), 0, 0), bool)
+    table = table[:, varied]
+    ordered, last = np.sort(table.T, axis=1), (~np.isnan(table)).sum(axis=0) - 1
+    size = min(len(table), _RANKED_ROWS)
+    sample = np.take_along_axis(
+        ordered, (np.outer(last, np.arange(size)) + size // 2 - 1) // (size - 1), axis=1
     )
-    return scale, points.round().T
+    cuts, medians = _cuts(sample, 32 if len(varied) <= _FEW_KEYS else 8), sample[:, size // 2]
+    above = np.where(np.isnan(table), medians, table)[:, :, None] > cuts
+    shares = above.sum(axis=0, dtype=np.int32) / len(table)
+    scale = Scale(
+        keys=[keys[column] for column in varied],
+        cuts=cuts.astype("<f4").tobytes(),
+        medians=medians.astype("<f4").tobytes(),
+        typical=round(float((2 * shares * (1 - shares)).sum()), 4),
+        varied=int(((shares > 0) & (shares < 1)).sum()),
+    )
+    return scale, above
 
 
-def term_table(rows: Sequence[Sequence[str]], limit: int) -> tuple[list[str], NDArray[np.bool_]]:
+def _cuts(ordered: Singles, count: int) -> Singles:
+    """Evenly spaced in rank along each sorted row. Equal values share their middle rank."""
+    keys, size = ordered.shape
+    is_first = np.ones(ordered.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    # The rows are laid end to end, so that one interpolation serves them all.
+    starts = np.flatnonzero(is_first)
+    ranks = starts + np.diff(starts, append=ordered.size) / 2
+    wanted = size * (np.arange(keys)[:, None] + np.arange(1, count + 1) / (count + 1))
+    cuts = np.interp(wanted, ranks, ordered.ravel()[starts])
+    firsts = np.flatnonzero(starts % size == 0)
+    cuts[wanted < ranks[firsts, None]] = -np.inf
+    cuts[wanted >= ranks[np.append(firsts[1:], len(ranks)) - 1, None]] = np.inf
+    return np.asarray(cuts, np.float32)
+
+
+def term_table(rows: Sequence[Sequence[str]], limit: int) -> tuple[list[str], Flags]:
     """The `limit` commonest terms, and which rows have them."""
     flat = list(chain.from_iterable(rows))
     terms = [term for term, _ in Counter(flat).most_common(limit)]

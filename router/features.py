@@ -3,19 +3,20 @@
 import re
 import struct
 import unicodedata
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from functools import cache
-from math import log
+from array import array
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from math import exp, log, sqrt
 from zlib import crc32
 
 from aionis.memory.records.model import Context, Scale
 
-CENTRE = 128  # The byte of a typical number, and of a missing one.
-SPAN = 48  # Bytes to a standard deviation.
 MAX_WORDS = 48
 _MAX_TEXT = 2000
 _MAX_TERM = 40
+_REACH = 0.3  # Likeness falls by 1/e over this share of the typical distance.
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: spaces, if any, do not mark off the words.
 _UNSPACED = (
@@ -65,20 +66,43 @@ def floats(packed: bytes) -> Sequence[float]:
     return struct.unpack(f"<{len(packed) // 4}f", packed)
 
 
-def point(scale: Scale, context: Context) -> list[float]:
-    """Where the context's numbers stand among those seen, interpolated between quantiles."""
-    knots = floats(scale.knots)
-    width = len(knots) // max(len(scale.keys), 1)
-    place = []
-    for column, key in enumerate(scale.keys):
-        value = context.get(key)
-        if value is None or isinstance(value, str):
-            place.append(float(CENTRE))
-            continue
-        first, last = column * width, (column + 1) * width - 1
-        value = min(max(value, knots[first]), knots[last])
-        above = bisect_left(knots, value, first, last)
-        below = bisect_right(knots, value, first, last + 1) - 1
-        share = (value - knots[below]) / (knots[above] - knots[below]) if above > below else 0.0
-        place.append(scale.levels[below] + share * (scale.levels[above] - scale.levels[below]))
-    return place
+def point(scale: Scale, context: Context) -> int | None:
+    """Two points differ in as many bits as there are cuts between their numbers. No number, no point."""
+    if not any(isinstance(context.get(key), int | float) for key in scale.keys):
+        return None
+    cuts = floats(scale.cuts)
+    width = len(cuts) // len(scale.keys)
+    given = zip(map(context.get, scale.keys), floats(scale.medians), strict=True)
+    values = array(
+        "f", [median if value is None or isinstance(value, str) else value for value, median in given]
+    )
+    bits = 0
+    for column, value in enumerate(values):
+        first = column * width
+        bits += (1 << bisect_left(cuts, value, first, first + width)) - (1 << first)
+    return bits
+
+
+def number_likeness(scale: Scale, gaps: Iterable[int]) -> list[tuple[float, float]]:
+    """For points that differ in each number of bits: a likeness that soon fades, and a linear one."""
+    typical = scale.typical or 1.0
+    return [(exp(-gap / (_REACH * typical)), (scale.varied / 2 - gap) / typical) for gap in gaps]
+
+
+def name_vectors(known: Iterable[str], tools: Iterable[str]) -> dict[str, dict[str, float]]:
+    """Unit vectors that overlap for related names, such as `gpt-5` and `gpt-5-mini`."""
+    known = list(known)
+    holders = Counter(term for tool in known for term in _name_terms(tool))
+    vectors = {}
+    for tool in {*known, *tools}:
+        weights = {term: log((1 + len(known)) / (holders[term] or 0.5)) for term in _name_terms(tool)}
+        total = sum(weights.values())
+        vectors[tool] = {term: sqrt(weight / total) for term, weight in weights.items()}
+    return vectors
+
+
+@lru_cache(maxsize=1024)
+def _name_terms(tool: str) -> list[str]:
+    """The letter triples of a name. Version numbers play no part."""
+    parts = words(re.sub("[0-9]", " ", tool)) or [tool]
+    return sorted({part[at : at + 3] for part in parts for at in range(max(len(part) - 2, 1))})

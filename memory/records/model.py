@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 Context = dict[str, str | float | int]
 
@@ -21,11 +21,13 @@ class Episode(Struct, gc=False):
 
 
 class Scale(Struct, omit_defaults=True):
-    """Turns a context's numbers into a point: one byte a key."""
+    """Turns a context's numbers into a point: one bit for each cut, set if the number lies above it."""
 
     keys: list[str] = []
-    knots: bytes = b""  # float32: the same number of quantiles for each key
-    levels: bytes = b""  # the byte that each knot maps to
+    cuts: bytes = b""  # float32, ascending: the same multiple of eight for each key
+    medians: bytes = b""  # float32: stands in for a missing number
+    typical: float = 0.0  # The number of bits in which two remembered points differ, on average.
+    varied: int = 0  # The number of bits in which any do.
 
 
 class Terms(Struct, omit_defaults=True):
@@ -45,7 +47,7 @@ class Kernel(Struct, omit_defaults=True):
 
 
 class ToolModel(Struct):
-    """A tool's level, and the range of the model's prototypes that are its own."""
+    """A tool's reward before its prototypes pull on it, and the range of the model's that are its own."""
 
     level: float
     count: float
@@ -57,15 +59,18 @@ class Model(Struct, omit_defaults=True):
     """All that the router reads for one task. Byte strings are little-endian arrays, base64 in JSON."""
 
     prior: float = 0.5
+    noise: float = 0.1  # The variance of one outcome.
+    scatter: float = 1.0  # The variance of rewards, as a share of what it would be if all were 0 or 1.
     tools: dict[str, ToolModel] = {}
-    kernel: Kernel = field(default_factory=Kernel)
+    own: Kernel = field(default_factory=Kernel)  # What sets one tool apart in a context.
+    shared: Kernel = field(default_factory=Kernel)  # What makes a context hard for every tool.
     scale: Scale = field(default_factory=Scale)
     labels: Terms = field(default_factory=Terms)
     words: Terms = field(default_factory=Terms)
+    numberless: list[int] = []  # Prototypes that have none of the scale's numbers, as priors often do.
     # One entry a prototype:
     event_ids: str = ""  # one a line
     points: bytes = b""
-    lengths: bytes = b""  # float32: squared distance of the point from the centre
     counts: bytes = b""  # float32
     rewards: bytes = b""  # float32: mean reward
     weights: bytes = b""  # float32: how far the prototype pulls the estimate
