@@ -7,10 +7,10 @@ from msgspec import Struct, field
 from aionis._config import CandidateConfig, TaskConfig
 from aionis._workspace import Workspace, warn
 from aionis.memory.log import Draft
+from aionis.memory.reader import names_in
 from aionis.memory.records import values
 from aionis.memory.records.decisions import Candidate, Decision, Limits, Request
 from aionis.memory.records.errors import InputError
-from aionis.memory.records.layout import names_in
 from aionis.memory.records.model import Context
 from aionis.memory.records.results import BlockedError, Suggestion
 from aionis.memory.records.secrets import mask_text, mask_value

@@ -108,7 +108,7 @@ def _saved_progress(workspace: Workspace, scratch: Path) -> Progress:
     make_folder(copy.index)
     for path in layout.index.glob(f"{layout.database.name}*"):
         copyfile(path, copy.index / path.name)
-    if not copy.database.exists():
+    if not copy.has_index:
         raise StaleIndexError("it is missing")
     with closing(Index(Log(copy))) as index:
         index.check_against_log()
@@ -129,8 +129,7 @@ def _memory_problems(workspace: Workspace) -> Iterator[Problem]:
         fresh = Layout(layout.store, layout.tenant, layout.scope, Path(scratch, "fresh"))
         with closing(Index(Log(fresh))) as index:
             index.catch_up(workspace.progress, until=saved.acts_folded)
-            index.progress.outcomes_folded = saved.outcomes_folded
-            Optimizer(index, workspace.progress).learn(outcomes=False)
+            Optimizer(index, workspace.progress, saved.outcomes_folded).learn(outcomes=False)
             index.catch_up()
             if index.progress.purge_due:
                 yield Problem(kind="forget", where=str(layout.log), message="a forget was cut short")

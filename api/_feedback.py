@@ -101,6 +101,7 @@ def feedback(
         raise InputError(
             "name the tool that was used, with --tool" + ("" if subject.decision else ", or pass --decision")
         )
+    workspace.create()
     if outcome.tool is None:
         warn(f"no outcome has the key {quoted(outcome.key)} yet; this counts once one names its tool")
     elif subject.earlier is None and given.tool is not None:

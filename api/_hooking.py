@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from aionis._config import CandidateConfig
 from aionis._methods.base import reader_of
+from aionis.memory.reader import names_in
 from aionis.memory.records.display import quote, shorten
 from aionis.memory.records.inspections import CandidateView
-from aionis.memory.records.layout import names_in
 from aionis.memory.records.secrets import mask_text
 from aionis.memory.records.snapshots import TaskRecord
 from aionis.pipelines import observed

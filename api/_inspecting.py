@@ -2,10 +2,11 @@
 
 from aionis._deciding import Question, configured, request_for, task_hint
 from aionis._workspace import Workspace, warn
+from aionis.memory.reader import names_in
 from aionis.memory.records.clippings import Reader
 from aionis.memory.records.decisions import Candidate, Ranking, Request
 from aionis.memory.records.inspections import CandidateView, Inspection, TaskView
-from aionis.memory.records.layout import encode_name, names_in
+from aionis.memory.records.layout import encode_name
 from aionis.memory.records.snapshots import Snapshot, TaskRecord
 from aionis.memory.records.values import quoted
 from aionis.router.attention_router import rank

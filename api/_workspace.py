@@ -139,7 +139,7 @@ class Workspace:
         with TemporaryDirectory(prefix="aionis-") as scratch:
             copy = Layout(layout.store, layout.tenant, layout.scope, Path(scratch))
             copy.index.mkdir()
-            if layout.database.is_file():
+            if layout.has_index:
                 shutil.copyfile(layout.database, copy.database)
             yield Workspace(copy, self.folder, self._learn, self.progress)
 
@@ -166,9 +166,7 @@ class Workspace:
         from aionis.memory.index import drop_index
 
         with self.guarded(), locked(self.layout.memory_lock, self._lock_wait):
-            was_whole = (
-                rebuild or quietly or (self.layout.journal.is_file() and self.layout.database.is_file())
-            )
+            was_whole = rebuild or quietly or (self.layout.journal.is_file() and self.layout.has_index)
             if rebuild:
                 drop_index(self.layout)
             learned = self._retrying(lambda index: self._fold(index, outcomes, restore))
@@ -192,7 +190,7 @@ class Workspace:
             return ask(index)
 
         with self.guarded(), self._writable() as workspace:
-            if workspace is self and not self.layout.database.is_file():
+            if workspace is self and not self.layout.has_index:
                 self.learn(outcomes=False)
             with locked(workspace.layout.memory_lock, self._lock_wait):
                 return workspace._retrying(ask_and_keep)

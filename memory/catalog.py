@@ -11,7 +11,7 @@ STEPS_OF = "steps:"
 
 def folded_streams(layout: Layout, task: str | None = None) -> set[tuple[str, str]] | None:
     """Each (task, stream) that has been folded, or None if the index is lost."""
-    if not layout.database.is_file():
+    if not layout.has_index:
         return None
     query = "SELECT DISTINCT task, stream FROM checkpoints" + ("" if task is None else " WHERE task = ?")
     try:

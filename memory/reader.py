@@ -1,7 +1,10 @@
 """Reads memory. Files are replaced whole, so reading needs no lock."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import unquote
 
 import msgspec
 
@@ -44,3 +47,21 @@ def read_task_records(layout: Layout) -> list[TaskRecord]:
 
 def read_clipping(layout: Layout, task: str, audience: str) -> Clipping | None:
     return _read(layout.clipping_of(task, audience), Clipping)
+
+
+class _Named(msgspec.Struct):
+    task: str
+
+
+def names_in(folder: Path) -> list[str]:
+    """The tasks that have a file in a memory folder. Only a name too long to encode is read from its file."""
+    names = []
+    for stem in (
+        [name[:-5] for name in os.listdir(folder) if name.endswith(".json")] if folder.is_dir() else ()
+    ):
+        if "~" not in stem:
+            names.append(unquote(stem))
+            continue
+        with suppress(FileNotFoundError, ValueError, msgspec.MsgspecError):
+            names.append(msgspec.json.decode((folder / f"{stem}.json").read_bytes(), type=_Named).task)
+    return names

@@ -51,12 +51,13 @@ class _Work(Struct):
 
 
 class Optimizer:
-    def __init__(self, index: Index, on_progress: OnProgress = no_progress) -> None:
+    def __init__(self, index: Index, on_progress: OnProgress = no_progress, outcomes_before: int = 0) -> None:
+        """Outcomes that stand before the log position `outcomes_before` are folded, even if others wait."""
         self._index = index
         self._layout = index.log.layout
         self._on_progress = on_progress
         self._folded = self._to_fold = 0
-        self._outcomes_before = index.progress.outcomes_folded
+        self._outcomes_before = max(index.progress.outcomes_folded, outcomes_before)
 
     def learn(self, *, outcomes: bool = True, restore: Restore = "nothing") -> Learned:
         """Fold governance and steps, and outcomes too unless they are to wait."""

@@ -138,14 +138,14 @@ def _record_handoff(memory: Aionis, work: _Handoff, author: Reply) -> Observatio
     parts = work.anchor.rsplit(":", 2)
     work.run_id = work.run_id or (parts[1] if len(parts) == 3 else None)
     work.target_files += [work.file_path] if work.file_path else []
-    attached = (
+    attached = [
         "execution_evidence",
         "execution_artifacts",
         "must_change",
         "must_remove",
         "must_keep",
         "risk",
-    )
+    ]
     if work.handoff_text != work.summary and work.next_action not in (None, work.handoff_text):
         attached.append("handoff_text")
     return memory.handoff(

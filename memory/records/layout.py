@@ -1,8 +1,6 @@
 """Where a scope keeps its files. The name encoding is part of the lasting format."""
 
-import os
 from pathlib import Path
-from urllib.parse import unquote
 
 DEFAULT_NAME = "default"
 _PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789-_")
@@ -22,12 +20,6 @@ def encode_name(name: str) -> str:
 
         return f"{encoded[:60]}~{sha256(name.encode()).hexdigest()[:32]}"
     return encoded
-
-
-def names_in(folder: Path) -> list[str]:
-    """The tasks that have a file in a memory folder, but for those whose names were too long to encode."""
-    stems = [name[:-5] for name in os.listdir(folder) if name.endswith(".json")] if folder.is_dir() else []
-    return [unquote(stem) for stem in stems if "~" not in stem]
 
 
 class Layout:
@@ -52,6 +44,10 @@ class Layout:
         self.clippings = self.memory / "clippings"
         self.failure_modes = self.memory / "failure_modes" / "failure_modes.json"
         self.journal = self.memory / "MEMORY.md"
+
+    @property
+    def has_index(self) -> bool:
+        return self.database.is_file() and self.database.stat().st_size > 0
 
     def lock_of_delivery(self, delivery_id: str) -> Path:
         return self.locks / f"run-{encode_name(delivery_id)}.lock"

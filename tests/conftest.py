@@ -1,0 +1,145 @@
+import json
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from aionis import Aionis, AionisWarning
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Project:
+    """A user's folder, with the real `aionis` command and the Python API over one store."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.store = folder / ".aionis"
+        self.root = self.store / "default" / "default"
+
+    @property
+    def memory(self):
+        return Aionis(self.store)
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def write_rows(self, name, rows):
+        return self.write(name, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def start(self, *arguments, **options):
+        options = {
+            "cwd": self.folder,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "text": True,
+            **options,
+        }
+        return subprocess.Popen([BIN / "aionis", *map(str, arguments)], **options)
+
+    def cli(self, *arguments, code=0, stdin="", **options):
+        process = self.start(*arguments, stdin=subprocess.PIPE, **options)
+        out, err = process.communicate(stdin, timeout=120)
+        assert "Traceback (most recent" not in str(err) or arguments[0] == "run", err
+        assert process.returncode == code, (process.returncode, out, err)
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.cli(*arguments, "--json", **options).stdout)
+
+    def refused(self, *arguments, code=2, **options):
+        """The one line that a refused command prints."""
+        lines = self.cli(*arguments, code=code, **options).stderr.splitlines()
+        assert len(lines) == 1, lines
+        return lines[0]
+
+    def feed(self, task, tool, verdicts, **more):
+        for verdict in verdicts:
+            last = self.memory.feedback(
+                task, tool=tool, outcome="positive" if verdict == "+" else "negative", **more
+            )
+        return last
+
+    def files(self, under=""):
+        paths = sorted((self.root / under).rglob("*"))
+        return {str(path.relative_to(self.root)): path.read_bytes() for path in paths if path.is_file()}
+
+    def events(self, kind=None):
+        lines = [line for data in self.files("log").values() for line in data.splitlines() if line.strip()]
+        return [event for event in map(json.loads, lines) if kind in (None, event["kind"])]
+
+    def counts(self, task):
+        return {view.tool: view.count for view in self.memory.inspect(task).candidates if view.count}
+
+    def states(self, task):
+        return {
+            k.selected_tool: k.policy_memory_state for k in self.memory.inspect(task).supporting_knowledge
+        }
+
+    def holds(self, text):
+        return [
+            str(path)
+            for path in self.store.rglob("*")
+            if path.is_file() and text.encode() in path.read_bytes()
+        ]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _plain_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in (
+            "AIONIS_STORE",
+            "AIONIS_TENANT",
+            "AIONIS_SCOPE",
+            "AIONIS_TOKEN",
+            "PYTHONDONTWRITEBYTECODE",
+            "CLAUDE_PROJECT_DIR",
+        ):
+            patch.delenv(name, raising=False)
+        patch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+        patch.setenv("COLUMNS", "80")
+        yield
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    made = Project(tmp_path / "project")
+    monkeypatch.chdir(made.folder)
+    return made
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    return lambda name: Project(tmp_path / name)
+
+
+@pytest.fixture
+def quietly():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AionisWarning)
+        yield
+
+
+def program(name):
+    """An outside program that a test needs. Where CI has promised it, its absence is a failure."""
+    from shutil import which
+
+    found = which(name) or which(name, path=ROOT / ".tools" / "programs" / "bin")
+    if not found:
+        assert os.environ.get("AIONIS_TEST_PROGRAMS") != "required", f"{name} is missing"
+        pytest.skip(f"{name} is not installed; .ci/run installs it from conda-forge")
+    return found

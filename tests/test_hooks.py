@@ -1,0 +1,164 @@
+"""Claude Code's hooks."""
+
+import json
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aionis.pipelines.observed import calls_in, places_of, verdict_on
+
+CONFIG = '[tasks.test.candidates.bare]\ncommand = "pytest"\n[tasks.test.candidates.uv]\ncommand = "uv run pytest"\n'
+IMPORT_ERROR = (
+    "Exit code 2\nImportError while importing test module 'tests/test_api.py'.\ntests/test_api.py:1: in <module>\n"
+    "    import httpx  # private line\nE   ModuleNotFoundError: No module named 'httpx'\n=== 1 error in 0.05s ==="
+)
+RED_TEST = "Exit code 1\nE   ImportError: expected\nFAILED tests/test_api.py::test_one\n=== 1 failed, 4 passed in 0.3s ==="
+
+
+def hook(project, name, *flags, **event):
+    event = {"session_id": "monday", "cwd": str(project.folder), "hook_event_name": name, **event}
+    return project.cli("hook", "claude-code", *flags, stdin=json.dumps(event), cwd="/").stdout
+
+
+def ran(project, command, error=None, **more):
+    event = {
+        "tool_name": "Bash",
+        "tool_input": {"command": command},
+        "tool_use_id": f"id-{len(command)}",
+        **more,
+    }
+    if error:
+        return hook(project, "PostToolUseFailure", error=error, **event)
+    return hook(
+        project,
+        "PostToolUse",
+        **{"tool_response": {"stdout": "private output", "interrupted": False}, **event},
+    )
+
+
+def test_tuesdays_agent_is_told_what_monday_learned(project):
+    project.write("aionis.toml", CONFIG)
+    assert hook(project, "SessionStart") == ""
+    ran(project, "API_TOKEN=hunter2 pytest -x tests/private_name.py", IMPORT_ERROR)
+    for _ in range(2):
+        ran(project, "uv run pytest -x")
+    ran(project, "uv run pytest", RED_TEST)
+    ran(project, "ls")
+    hook(project, "UserPromptSubmit", prompt="private prompt")
+    project.memory.handoff("login", team="web", title="token fix")
+    today = datetime.now(UTC).date()
+    for event in ("SessionStart", "SubagentStart"):
+        output = json.loads(hook(project, event, "--team", "web", session_id="tuesday"))["hookSpecificOutput"]
+        assert output["hookEventName"] == event and "token fix" in output["additionalContext"]
+        assert output["additionalContext"].splitlines()[1] == (
+            f'- For "test": use "uv run pytest" (passed 1 of 1, last on {today}); '
+            f'avoid "pytest" (failed 1 of 1, last on {today}, with "ModuleNotFoundError: No module named \'httpx\'").'
+        )
+    assert project.holds("private ") == project.holds("private_name") == project.holds("hunter2") == []
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "output", "verdict"),
+    [
+        ("pytest -q 2>&1", 0, "", "positive"),
+        ("cd api && CI=1 pytest -k 'a | b' > log\n", 0, "", "positive"),
+        ("pytest && echo done", 0, "", "positive"),
+        ("pytest", 127, "sh: pytest: not found", "negative"),
+        ("pytest | tail -5", 0, "", "neutral"),
+        ("pytest || true", 0, "", "neutral"),
+        ("pytest; echo $?", 0, "", "neutral"),
+        ("pytest\necho done", 0, "", "neutral"),
+        ("pytest &", 0, "", "neutral"),
+        ("echo $(pytest)", 0, "", "neutral"),
+        ("pytest && deploy", 1, "deploy: denied", "neutral"),
+        ("cd gone && pytest", 1, "sh: cd: gone: No such file", "neutral"),
+        (". .venv/bin/activate && pytest", 0, "", "neutral"),
+        ("PYTHONPATH=. pytest", 0, "", "neutral"),
+        ("pytest", 1, RED_TEST, "neutral"),
+        ("pytest", 1, "Tests: 2 failed, 3 total", "neutral"),
+        ("pytest", 130, "KeyboardInterrupt", "neutral"),
+        ("pytest", None, "", "neutral"),
+        ("echo pytest", 0, "", None),
+        ("pytest-watch", 0, "", None),
+        ("cat <<END\npytest\nEND", 0, "", None),
+    ],
+)
+def test_a_status_counts_only_where_it_is_the_candidates_own(command, status, output, verdict):
+    calls = calls_in(command)
+    assert [verdict_on(calls, at, status, output) for at in places_of(["pytest"], calls)] == (
+        [verdict] if verdict else []
+    )
+
+
+@given(st.text("pytest &|;()<>\n'\"\\=$", max_size=30))
+def test_no_command_line_crashes_the_parser(command):
+    calls = calls_in(command)
+    assert all(verdict_on(calls, at, 1, "") == "neutral" for at in places_of(["pytest"], calls))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"tool_response": "Process exited with code 1"},
+        {"tool_response": {"interrupted": True}},
+        {"tool_input": {"command": "pytest", "run_in_background": True}},
+        {"error": "Exit code 1\nboom", "is_interrupt": True},
+        {"error": "Permission to use Bash has been denied"},
+    ],
+)
+def test_a_payload_that_cannot_show_the_result_is_neutral(project, more):
+    project.write("aionis.toml", CONFIG)
+    ran(project, "pytest", **more)
+    assert [event["body"]["outcome"] for event in project.events()] == ["neutral"]
+
+
+def test_the_handler_always_exits_0(project):
+    for stdin in ("", "not json", "[]", '{"hook_event_name": 5}', "[" * 5000):
+        assert project.cli("hook", "claude-code", stdin=stdin).stdout == ""
+    for flags in (["--nonsense"], ["--scope", ""], ["--store"], ["extra"]):
+        hook(project, "SessionStart", *flags)
+    project.write("aionis.toml", "broken [")
+    ran(project, "pytest")
+    project.write("aionis.toml", CONFIG)
+    project.write(".aionis", "a file")
+    assert ran(project, "pytest") == ""
+
+
+def test_installing_twice_and_uninstalling_leaves_other_settings_as_they_were(project):
+    theirs = {
+        "model": "é",
+        "hooks": {"PostToolUse": [{"matcher": "Edit", "hooks": [{"type": "command", "command": "lint"}]}]},
+    }
+    path = project.write(
+        ".claude/settings.json", original := json.dumps(theirs, indent=4, ensure_ascii=False) + "\n"
+    )
+    project.write("aionis.toml", CONFIG)
+    assert "hook claude-code" in project.cli("hook", "install", "claude-code", "--dry-run").stdout
+    assert path.read_text() == original
+    assert [project.json("hook", "install", "claude-code", "--team", "a b")["changed"] for _ in range(2)] == [
+        True,
+        False,
+    ]
+    hooks = json.loads(path.read_text())["hooks"]
+    assert {name: len(groups) for name, groups in hooks.items()} == {
+        "PostToolUse": 2,
+        "PostToolUseFailure": 1,
+        "SessionStart": 1,
+        "SubagentStart": 1,
+    }
+    event = {"hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": {"command": "pytest"}}
+    subprocess.run(
+        hooks["PostToolUse"][1]["hooks"][0]["command"],
+        shell=True,
+        input=json.dumps(event),
+        text=True,
+        check=True,
+    )
+    assert project.counts("test") == {"bare": 1}
+    project.cli("hook", "uninstall", "claude-code")
+    assert path.read_text() == original
+    path.write_text("{ // a comment")
+    assert "mend it first" in project.refused("hook", "install", "claude-code")

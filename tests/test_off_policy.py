@@ -1,0 +1,91 @@
+"""`eval policy`."""
+
+import random
+
+import pytest
+
+from aionis import Aionis
+
+RATES = {"x": {"a": 0.8, "b": 0.3}, "y": {"a": 0.2, "b": 0.7}}
+TRUTH = {"learned": 0.75, "uniform": 0.5, "a": 0.5, "b": 0.5}
+
+
+def log(rng, rows, chance_of_a, with_propensity=True):
+    for _ in range(rows):
+        kind = rng.choice("xy")
+        share = chance_of_a[kind]
+        tool = "a" if rng.random() < share else "b"
+        yield {
+            "task": "t", "tool": tool, "reward": rng.random() < RATES[kind][tool], "context": {"kind": kind}, "candidates": ["a", "b"],
+            "propensity": (share if tool == "a" else 1 - share) if with_propensity else None,
+        }  # fmt: skip
+
+
+def evaluate(project, rows, scope="default"):
+    memory = Aionis(scope=scope)
+    memory.import_(project.write_rows("log.jsonl", rows))
+    return memory.eval_policy("t")
+
+
+def test_intervals_cover_the_truth_under_a_biased_log(project):
+    covered = []
+    for seed in range(25):
+        found = evaluate(project, log(random.Random(seed), 500, {"x": 0.8, "y": 0.25}), f"s{seed}")
+        for value in found.estimates:
+            assert value.verdict == "estimated"
+            for estimate in (value.ips, value.snips, value.doubly_robust):
+                covered.append(
+                    estimate.interval[0] <= TRUTH[value.tool or value.policy] <= estimate.interval[1]
+                )
+            assert value.doubly_robust.interval[1] - value.doubly_robust.interval[0] < 0.2
+    assert sum(covered) >= 0.9 * len(covered)
+
+
+def test_the_estimators_match_their_definitions(project):
+    rows = [
+        {"task": "t", "tool": t, "reward": r, "propensity": p}
+        for t, r, p in [("a", 1, 0.8), ("a", 0, 0.8), ("b", 1, 0.2)]
+    ]
+    uniform = evaluate(project, rows).estimates[1]
+    weights = [0.625, 0.625, 2.5]
+    assert uniform.ips.value == pytest.approx(3.125 / 3, abs=1e-6)
+    assert uniform.snips.value == pytest.approx(3.125 / sum(weights), abs=1e-6)
+    assert uniform.effective_sample_size == round(sum(weights) ** 2 / sum(w * w for w in weights), 1)
+
+
+def test_a_model_is_never_scored_on_rows_that_it_saw(project):
+    rng = random.Random(0)
+    noise = [
+        {
+            "task": "t",
+            "tool": rng.choice("ab"),
+            "reward": rng.random() < 0.5,
+            "propensity": 0.5,
+            "context": {"id": f"row{n}"},
+        }
+        for n in range(240)
+    ]
+    learned = evaluate(project, noise).estimates[0]
+    assert learned.doubly_robust.value < 0.6
+
+
+def test_thin_support_is_not_enough_evidence_and_names_the_setting(project):
+    evaluate(project, log(random.Random(0), 400, {"x": 0.99, "y": 0.99}))
+    verdicts = {value["tool"]: value for value in project.json("eval", "policy", "t")["estimates"]}
+    assert (verdicts["a"]["verdict"], verdicts["b"]["verdict"]) == ("estimated", "not enough evidence")
+    assert "exploration = 0.5" in verdicts["b"]["advice"]
+    assert "not enough evidence" in project.cli("eval", "policy", "t").stdout
+
+
+def test_a_log_that_never_explored_supports_no_fixed_tool(project):
+    found = evaluate(project, log(random.Random(0), 400, {"x": 1, "y": 0}))
+    assert {value.verdict for value in found.estimates if value.policy != "learned"} == {
+        "not enough evidence"
+    }
+
+
+def test_a_log_without_propensities_is_observational(project):
+    found = evaluate(project, log(random.Random(0), 200, {"x": 0.5, "y": 0.5}, with_propensity=False))
+    assert found.observational
+    assert {(value.verdict, value.ips) for value in found.estimates} == {("observational", None)}
+    assert "observational" in project.cli("eval", "policy", "t").stdout

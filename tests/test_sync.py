@@ -1,0 +1,255 @@
+"""export, import and sync, through folders, git and a real S3 server."""
+
+import json
+import os
+import random
+import re
+import shutil
+import socket
+import subprocess
+import time
+from datetime import datetime, timedelta
+
+import pytest
+from conftest import ROOT, program
+
+from aionis import AionisWarning
+from aionis.memory import log as log_module
+
+
+def test_export_and_import_move_everything_but_private_steps(project, elsewhere):
+    memory, other = project.memory, elsewhere("other")
+    memory.feedback(decision=memory.suggest("t", candidates="a").decision_id, reward=1)
+    shared = memory.observe("t", team="x", title="shared", evidence=b"\xff raw").memory_id
+    memory.observe("t", team="x", lane="private", title="secret plan", evidence=b"secret proof")
+    future = {
+        **project.events()[0],
+        "id": "f" * 36,
+        "origin": "later",
+        "kind": "new-kind",
+        "extra": [1],
+        "body": {"x": 2},
+    }
+    memory.import_(project.write_rows("future.jsonl", [future]))
+    assert other.json("import", "-", stdin=project.cli("export").stdout)["imported"] == 4
+    assert other.events() == [event for event in project.events() if event["body"].get("lane") != "private"]
+    assert other.memory.rehydrate(shared, team="x").evidence[0].data == b"\xff raw"
+    assert other.holds("secret p") == []
+    everything = project.write("all.json", project.cli("export", "--include-private", "--json").stdout)
+    assert [other.memory.import_(everything).imported for _ in range(2)] == [1, 0]
+    assert other.files("memory") == project.files("memory")
+    assert "upgrade Aionis" in other.refused(
+        "import", project.write_rows("newer.jsonl", [{**future, "v": 2}])
+    )
+
+
+def test_sync_moves_only_what_is_new_and_private_steps_only_when_told(project, elsewhere, tmp_path):
+    remote, peer = tmp_path / "remote", elsewhere("peer")
+    project.feed("t", "a", "+++")
+    project.memory.observe("t", title="secret plan")
+    moves = [store.json("sync", remote) for store in (project, peer, project, peer)]
+    assert [(m["pushed"], m["pulled"], m["downloaded"]) for m in moves] == [
+        (3, 0, 0),
+        (0, 3, 1),
+        (0, 0, 0),
+        (0, 0, 0),
+    ]
+    assert peer.holds("secret plan") == []
+    assert (
+        project.memory.sync(remote, include_private=True).pushed,
+        peer.memory.sync(f"file://{remote}").pulled,
+    ) == (1, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stores_agree_whatever_the_order_and_the_clocks(elsewhere, tmp_path, monkeypatch, quietly, seed):
+    rng, stores, skew = random.Random(seed), [elsewhere(name) for name in "xyz"], timedelta()
+
+    class Skewed(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) + skew
+
+    monkeypatch.setattr(log_module, "datetime", Skewed)
+    rows = stores[0].write_rows("rows.jsonl", [{"task": "t", "tool": "c", "reward": n % 2} for n in range(4)])
+    for step in range(90):
+        at, roll = rng.randrange(3), rng.random()
+        memory, skew = stores[at].memory, timedelta(days=30 * (at - 1))
+        if step == 40:
+            memory.govern("retire", "t", "b")
+        elif roll < 0.2:
+            memory.sync(tmp_path / "remote")
+        elif roll < 0.3:
+            memory.import_(rows)
+        elif roll < 0.4:
+            memory.handoff("t", team="x", title=f"step {step}")
+        else:
+            memory.feedback(
+                "t",
+                tool=rng.choice("ab"),
+                reward=rng.random() < 0.8,
+                context={"n": step % 4},
+                key=rng.choice([None, "k", "l"]),
+            )
+    for store in stores * 3:
+        store.memory.sync(tmp_path / "remote")
+    assert stores[0].files("memory") == stores[1].files("memory") == stores[2].files("memory")
+    assert (stores[0].states("t")["b"], stores[0].counts("t")["c"]) == ("retired", 4)
+
+
+def test_a_reactivation_lifts_only_the_retirement_that_it_saw(project, elsewhere, tmp_path):
+    peer = elsewhere("peer")
+    peer.memory.govern("retire", "t", "a", force=True)
+    project.memory.govern("retire", "t", "a", force=True)
+    project.memory.govern("reactivate", "t", "a")
+    for store in (peer, project):
+        store.memory.sync(tmp_path / "remote")
+    assert project.states("t") == {"a": "retired"}
+
+
+def test_restored_copies_take_new_origins_and_lose_nothing(project, elsewhere, tmp_path):
+    project.feed("t", "a", "+")
+    project.memory.sync(tmp_path / "remote")
+    copies = [elsewhere(name) for name in "xy"]
+    for copy in copies:
+        shutil.copytree(project.store, copy.store)
+    for store in (project, *copies):
+        store.feed("t", "a", "+")
+        store.memory.sync(tmp_path / "remote")
+    assert len({(event["origin"], event["seq"]) for event in copies[-1].events()}) == 4
+    assert copies[-1].counts("t") == {"a": 4}
+
+
+def test_short_jobs_are_compacted_and_a_current_store_skips_the_merge(project, elsewhere, tmp_path):
+    remote = tmp_path / "remote"
+    for _ in range(70):
+        project.feed("t", "a", "+")
+        project.memory.sync(remote)
+        assert elsewhere("peer").memory.sync(remote).pulled == 1
+    newcomer = elsewhere("newcomer").memory.sync(remote)
+    assert newcomer.pulled == 70 and newcomer.downloaded < 16
+
+
+def test_a_wiped_remote_is_filled_again_and_a_damaged_segment_is_skipped(project, elsewhere, tmp_path):
+    remote = tmp_path / "remote"
+    project.feed("t", "a", "++")
+    project.memory.sync(remote)
+    shutil.rmtree(remote)
+    assert project.memory.sync(remote).pushed == 2
+    (remote / "default" / "default" / f"{'0' * 32}.jsonl.gz").write_bytes(b"cut short")
+    with pytest.warns(AionisWarning, match="damaged"):
+        assert elsewhere("peer").memory.sync(remote).pulled == 2
+
+
+def test_two_branches_that_each_synced_merge_with_stock_git(project, elsewhere):
+    def git(*arguments):
+        subprocess.run(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments],
+            check=True,
+            capture_output=True,
+        )
+
+    def work(store, jobs):
+        for _ in range(jobs):
+            store.feed("t", "a", "+")
+            store.memory.sync(project.folder / "shared")
+        git("add", "shared")
+        git("commit", "-m", "sync")
+
+    git("init", "-b", "main")
+    work(elsewhere("base"), 12)
+    git("checkout", "-b", "other")
+    work(elsewhere("left"), 8)
+    git("checkout", "main")
+    work(elsewhere("right"), 9)
+    git("merge", "other")
+    project.memory.sync("shared")
+    assert project.counts("t") == {"a": 29}
+
+
+def run_fleet(elsewhere, url, runners):
+    job = 'for i in 1 2; do aionis sync "$0" && aionis feedback t --tool a --reward 1 && aionis sync "$0" || exit 1; done'
+    jobs = [
+        subprocess.Popen(["sh", "-c", job, url], cwd=elsewhere(f"job{n}").folder, stdout=subprocess.DEVNULL)
+        for n in range(runners)
+    ]
+    assert [job.wait(300) for job in jobs] == [0] * runners
+    last = elsewhere("last")
+    assert last.json("sync", url)["downloaded"] < 2 * runners
+    assert last.counts("t") == {"a": 2 * runners}
+    return last
+
+
+def test_parallel_jobs_lose_nothing_through_a_folder(elsewhere, tmp_path):
+    run_fleet(elsewhere, str(tmp_path / "remote"), 10)
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [held.getsockname()[1] for held in sockets]
+    for held in sockets:
+        held.close()
+    return ports
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    weed, folder = program("weed"), tmp_path / "weed"
+    folder.mkdir()
+    names = [f"-{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    identity = {
+        "name": "ci",
+        "credentials": [{"accessKey": "key", "secretKey": "secret"}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    flags = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0",
+             "-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-master.peers=none", "-volume.max=16", "-volume.minFreeSpace=0"]  # fmt: skip
+    server = subprocess.Popen(
+        [weed, "server", *flags, *(f"{name}={port}" for name, port in ports.items())],
+        cwd=folder,
+        stderr=subprocess.DEVNULL,
+    )
+    endpoint = f"http://127.0.0.1:{ports['-s3.port']}"
+    for name, value in {
+        "ENDPOINT_URL": endpoint,
+        "ACCESS_KEY_ID": "key",
+        "SECRET_ACCESS_KEY": "secret",
+        "REGION": "us-east-1",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    try:
+        deadline = time.monotonic() + 90
+        while socket.socket().connect_ex(("127.0.0.1", ports["-s3.port"])):
+            assert time.monotonic() < deadline and server.poll() is None
+            time.sleep(0.2)
+        shell = [weed, "shell", f"-master=127.0.0.1:{ports['-master.port']}.{ports['-master.port.grpc']}"]
+        subprocess.run(
+            shell, input=b"s3.bucket.create -name fleet\n", check=True, capture_output=True, timeout=60
+        )
+        yield "s3://fleet/team/aionis"
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_twenty_runners_share_memory_through_s3(elsewhere, s3):
+    last = run_fleet(elsewhere, s3, 20)
+    last.cli("feedback", "t", "--tool", "b", "--reward", "1", "--scope", "A/b")
+    assert (
+        last.json("sync", s3, "--scope", "A/b")["pushed"]
+        == elsewhere("job0").json("sync", s3, "--scope", "A/b")["pulled"]
+        == 1
+    )
+    last.memory.forget(task="t", yes=True)
+    assert last.json("sync", s3)["purged"] > 0
+    assert elsewhere("after").json("sync", s3)["pulled"] == 1
+    assert "cannot reach" in last.refused(
+        "sync", s3, code=4, env={**os.environ, "AWS_SECRET_ACCESS_KEY": "wrong"}
+    )
+
+
+def test_the_documented_workflow_passes_actionlint(project):
+    (workflow,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)
+    subprocess.run([program("actionlint"), project.write("workflow.yml", workflow)], check=True)
