@@ -1,6 +1,7 @@
 """Finds a project's store and its `aionis.toml`, and checks that file."""
 
 import json
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -62,10 +63,15 @@ def find_store(start: Path) -> Path:
 
 def find_config(start: Path, store: Path) -> Path | None:
     """A project's store has its configuration beside it. Any other store takes that of where we stand."""
-    beside = [store.parent]
-    around = [start, *start.parents]
-    folders = beside + around if store.name == STORE_NAME else around + beside
-    return next((path for folder in folders if (path := folder / CONFIG_NAME).is_file()), None)
+    return next((path for path in _config_places(start, store) if os.access(path, os.F_OK)), None)
+
+
+@lru_cache(maxsize=64)
+def _config_places(start: Path, store: Path) -> list[Path]:
+    beside, around = [store.parent], [start, *start.parents]
+    return [
+        folder / CONFIG_NAME for folder in (beside + around if store.name == STORE_NAME else around + beside)
+    ]
 
 
 def load_config(path: Path | None) -> Config:

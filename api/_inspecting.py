@@ -23,7 +23,7 @@ def tasks_with_steps(workspace: Workspace, reader: Reader) -> set[str]:
 
 
 def team_memory(workspace: Workspace, task: str, reader: Reader) -> TeamMemory:
-    clippings = [found for audience in reader.audiences if (found := workspace.clipping(task, audience))]
+    clippings = workspace.clippings(task, reader.audiences)
     work = judge(task, clippings)
     return TeamMemory(work, find_workflows(work), sum(clipping.evicted for clipping in clippings))
 

@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -82,15 +83,18 @@ class Workspace:
             ) from None
 
     def snapshot(self, task: str) -> Snapshot:
-        return self._read(lambda at: reader.read_snapshot(at, task), task, LEARNING) or Snapshot(task=task)
+        found = self._read(task, {LEARNING: lambda at: reader.read_snapshot(at, task)})
+        return found[0] if found else Snapshot(task=task)
 
     def task_record(self, task: str) -> TaskRecord:
-        return self._read(lambda at: reader.read_task_record(at, task), task, LEARNING) or TaskRecord(
-            task=task
-        )
+        found = self._read(task, {LEARNING: lambda at: reader.read_task_record(at, task)})
+        return found[0] if found else TaskRecord(task=task)
 
-    def clipping(self, task: str, audience: str) -> Clipping | None:
-        return self._read(lambda at: reader.read_clipping(at, task, audience), task, STEPS_OF + audience)
+    def clippings(self, task: str, audiences: Sequence[str]) -> list[Clipping]:
+        reads = {
+            STEPS_OF + name: partial(reader.read_clipping, task=task, audience=name) for name in audiences
+        }
+        return self._read(task, reads)
 
     def task_records(self) -> list[TaskRecord]:
         def read(layout: Layout) -> list[TaskRecord]:
@@ -102,17 +106,22 @@ class Workspace:
 
         return self._mending(read)
 
-    def _read(self, read: Callable[[Layout], Result | None], task: str, stream: str) -> Result | None:
-        def read_if_folded(layout: Layout) -> Result | None:
-            found = read(layout)
-            if found is None and self.exists:
-                folded = folded_streams(layout, task)
-                # A writer may have made the file since we looked.
-                if (folded is None or (task, stream) in folded) and (found := read(layout)) is None:
-                    raise reader.StaleMemoryError("part of memory is missing")
-            return found
+    def _read(self, task: str, reads: Mapping[str, Callable[[Layout], Result | None]]) -> list[Result]:
+        """The files that a task's streams have. One may be absent only if its stream was never folded."""
 
-        return self._mending(read_if_folded)
+        def read_all(layout: Layout) -> list[Result]:
+            found = {stream: read(layout) for stream, read in reads.items()}
+            missing = [stream for stream, record in found.items() if record is None]
+            folded = folded_streams(layout, task) if missing and self.exists else set()
+            for stream in missing:
+                if folded is None or (task, stream) in folded:
+                    # A writer may have made the file since we looked.
+                    found[stream] = reads[stream](layout)
+                    if found[stream] is None:
+                        raise reader.StaleMemoryError("part of memory is missing")
+            return [record for record in found.values() if record is not None]
+
+        return self._mending(read_all)
 
     def _mending(self, read: Callable[[Layout], Result]) -> Result:
         with self.guarded():

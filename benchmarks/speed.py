@@ -187,8 +187,10 @@ def bulk(scratch: Path, events: int, repeats: int) -> None:
         bare_log = sum(measure([sys.executable, "-c", ORJSON_PASS, str(log)])[0] for log in logs)
         rebuilt = measure([AIONIS, "learn", "--rebuild", f"--store={store}"])
         print(
-            f"| {count:,} | {bare:.2f} s | {imported[0]:.1f} s, {imported[0] / bare:.0f} times, {imported[1]:.0f} MB "
-            f"| {rebuilt[0]:.1f} s, {rebuilt[0] / bare:.0f} times ({rebuilt[0] / bare_log:.0f} times a pass over the log), "
+            f"| {count:,} | {bare:.2f} s | {imported[0]:.1f} s, {imported[0] / bare:.0f} times, "
+            f"{imported[1]:.0f} MB "
+            f"| {rebuilt[0]:.1f} s, {rebuilt[0] / bare:.0f} times "
+            f"({rebuilt[0] / bare_log:.0f} times a pass over the log), "
             f"{rebuilt[1]:.0f} MB |",
             flush=True,
         )
@@ -201,7 +203,8 @@ def writers(scratch: Path, events: int, repeats: int) -> None:
     jobs = [subprocess.Popen(["sh", "-c", loop, AIONIS, store], stdout=subprocess.DEVNULL) for _ in range(32)]
     failed = sum(job.wait() != 0 for job in jobs)
     print(
-        f"32 writers: {failed} failed; memory counts {Aionis(store).inspect('t').candidates[0].count} of {32 * repeats}"
+        f"32 writers: {failed} failed; "
+        f"memory counts {Aionis(store).inspect('t').candidates[0].count} of {32 * repeats}"
     )
 
 

@@ -1,5 +1,6 @@
 """The `aionis` command. It builds only the command that was asked for, which keeps start-up short."""
 
+import gc
 import os
 import sys
 import warnings
@@ -89,6 +90,8 @@ def _invoke(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # Loading modules and folding events make many objects and almost no garbage.
+    gc.set_threshold(200_000)
     arguments = _command_first(sys.argv[1:]) or ["--help"]
     warnings.simplefilter("default", AionisWarning)
     warnings.showwarning = show_warning
@@ -104,5 +107,7 @@ def main() -> None:
         code = 0 if isinstance(error, BrokenPipeError) else 2
         if code:
             complain(f"error: cannot write the output: {error.strerror}")
+    # The process is about to end, so spare it a last search for garbage.
+    gc.freeze()
     # A host may take any other code from its hook as an order to block.
     sys.exit(0 if arguments[:2] == ["hook", "claude-code"] else code)

@@ -11,7 +11,7 @@ from aionis.memory.records.decisions import Candidate, Limits, Request
 from aionis.memory.records.estimates import Estimate, PolicyEvaluation, PolicyValue
 from aionis.memory.records.events import Outcome, Settled
 from aionis.memory.records.model import Episode
-from aionis.memory.records.progress import OnProgress
+from aionis.memory.records.progress import OnProgress, no_progress
 from aionis.memory.records.snapshots import Snapshot
 from aionis.optimize.experience import Experience, remember
 from aionis.optimize.fitting import fit
@@ -24,6 +24,7 @@ MIN_EFFECTIVE_ROWS = 30
 _WANTED_EFFECTIVE_ROWS = 100
 _FOLDS = 5
 _Z = 1.96
+_UNSEEN_HEAVY_ROWS = 2
 # Weights average 1 where the log gave every choice of the policy a chance.
 _MIN_MEAN_WEIGHT = 0.75
 
@@ -61,9 +62,16 @@ def evaluate(
         rows=len(used),
         rows_without_propensity=len(rows) - len(known),
         observational=observational,
-        logged=_estimate(float(rewards.mean()), rewards - rewards.mean(), len(used)),
+        logged=_estimate(float(rewards.mean()), rewards - rewards.mean(), 1 / len(used) ** 2),
         estimates=[_value_of(name, used, observational) for name in policies],
     )
+
+
+def learned_picks(
+    memory: Snapshot, offers: dict[str, Candidate], limits: Limits, outcomes: Sequence[Settled]
+) -> list[str | None]:
+    """What the learned policy does on each row, for checking its estimate where the truth is known."""
+    return [row.learned for row in _cross_fit(memory, offers, limits, outcomes, no_progress)]
 
 
 def _cross_fit(
@@ -160,22 +168,26 @@ def _value_of(name: str, all_rows: Sequence[_Row], observational: bool) -> Polic
     )
     effective = float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
     value.rows, value.effective_sample_size = len(pairs), round(effective, 1)
+    # Rare, heavy rows decide these estimates, and a sample may have had fewer of them than its share.
+    rarest = 1.0 if observational else float(np.quantile([row.propensity or 1 for row, _ in pairs], 0.02))
+    heaviest = max(float(weights.max()), max(max(shares.values()) for _, shares in pairs) / rarest)
+    unseen = 1 / max(effective, 1) ** 2 + _UNSEEN_HEAVY_ROWS * (heaviest / len(pairs)) ** 2 * float(
+        rewards.var()
+    )
     if effective:
         weighted = float(weights @ rewards / weights.sum())
-        normalised = _estimate(weighted, weights * (rewards - weighted) / weights.mean(), effective)
+        normalised = _estimate(weighted, weights * (rewards - weighted) / weights.mean(), unseen)
         if observational:
             value.matched = normalised
         else:
             value.snips = normalised
-            value.ips = _mean_of(weights * rewards, effective)
+            value.ips = _mean_of(weights * rewards, unseen)
             direct = np.array(
                 [sum(share * row.expected[t] for t, share in shares.items()) for row, shares in pairs]
             )
             errors = rewards - np.array([row.expected[row.tool] for row, _ in pairs])
-            value.doubly_robust = _mean_of(direct + weights * errors, effective)
-    is_unsupported = (
-        weights.mean() < _MIN_MEAN_WEIGHT or _mean_of(weights, max(effective, 1), 2).interval[1] < 0.95
-    )
+            value.doubly_robust = _mean_of(direct + weights * errors, unseen)
+    is_unsupported = weights.mean() < _MIN_MEAN_WEIGHT or _mean_of(weights, unseen).interval[1] < 0.95
     if observational:
         value.verdict = "observational"
         value.advice = "the log has no propensities, so this may reflect which inputs each tool was given"
@@ -186,14 +198,14 @@ def _value_of(name: str, all_rows: Sequence[_Row], observational: bool) -> Polic
     return value
 
 
-def _mean_of(terms: Column, effective: float, most: float = 1) -> Estimate:
-    return _estimate(float(terms.mean()), terms - terms.mean(), effective, most)
+def _mean_of(terms: Column, unseen: float) -> Estimate:
+    return _estimate(float(terms.mean()), terms - terms.mean(), unseen)
 
 
-def _estimate(value: float, deviations: Column, effective: float, most: float = 1) -> Estimate:
-    """A normal interval, widened by one unseen outcome so that a run of equal rewards is not certainty."""
-    margin = _Z * sqrt(float(deviations @ deviations) / len(deviations) ** 2 + 1 / effective**2)
-    low, high = (round(min(max(bound, 0.0), most), 6) for bound in (value - margin, value + margin))
+def _estimate(value: float, deviations: Column, unseen: float) -> Estimate:
+    """A normal interval. `unseen` is variance that the sample cannot show, as when its rewards are equal."""
+    margin = _Z * sqrt(float(deviations @ deviations) / len(deviations) ** 2 + unseen)
+    low, high = (round(min(max(bound, 0.0), 1.0), 6) for bound in (value - margin, value + margin))
     return Estimate(round(value, 6), (low, high))
 
 

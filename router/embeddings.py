@@ -15,6 +15,7 @@ _MAX_TOKENS = 256
 _UNRELATED = 0.25
 # Exact words still count for something: a model knows little of a project's own identifiers.
 _LEXICAL_SHARE = 0.1
+_HALF_MATCH = 5
 
 
 def semantic_scorer(model: str) -> Scorer:
@@ -22,9 +23,8 @@ def semantic_scorer(model: str) -> Scorer:
 
     def scores(query: str, texts: Sequence[str]) -> list[float]:
         wanted, lexical = _embed(model, query), lexical_scores(query, texts)
-        top = max(lexical, default=0.0) or 1.0
         return [
-            float(wanted @ _embed(model, text)) - _UNRELATED + _LEXICAL_SHARE * score / top
+            float(wanted @ _embed(model, text)) - _UNRELATED + _LEXICAL_SHARE * score / (score + _HALF_MATCH)
             for text, score in zip(texts, lexical, strict=True)
         ]
 

@@ -114,7 +114,9 @@ def _by_relevance(request: GuideRequest, work: Sequence[Judged], scorer: Scorer)
 
 def _searchable(judged: Judged) -> str:
     steps = [note.step for note in (judged.note, *judged.replies)]
-    return "\n".join(" ".join((step.title, step.summary, *step.files)) for step in steps)
+    return "\n".join(
+        dict.fromkeys(text for step in steps for text in (step.title, step.summary, *step.files))
+    )
 
 
 def _item(task: str, note: Note, reason: str) -> GuideItem:

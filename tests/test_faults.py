@@ -306,8 +306,10 @@ def test_a_newer_format_is_refused_clearly(project):
     assert "upgrade Aionis" in project.refused("learn", code=4)
 
 
-LINE = b'{"v":1,"id":"a","origin":"o","seq":1,"time":"2026-01-01T00:00:00.000000Z","kind":"outcome","task":"t","actor":null,' \
-       b'"body":{"tool":"a","reward":0.5,"context":{"n":1}}}'  # fmt: skip
+LINE = (
+    b'{"v":1,"id":"a","origin":"o","seq":1,"time":"2026-01-01T00:00:00.000000Z","kind":"outcome","task":"t","actor":null,'
+    b'"body":{"tool":"a","reward":0.5,"context":{"n":1}}}'
+)
 
 
 @given(st.integers(6, len(LINE)), st.integers(0, 8), st.binary(max_size=6))

@@ -29,8 +29,13 @@ def plant(project):
 @pytest.mark.parametrize("by", ["id", "task", "agent", "run-id", "all"])
 def test_afterwards_no_file_holds_the_text_and_governance_stays(project, by):
     outcome, step = plant(project)
-    flags = {"id": ["--id", outcome[:8], "--id", step, "--team", "x"], "task": ["--task", "t"], "agent": ["--agent", "w"],
-             "run-id": ["--run-id", "r"], "all": ["--all"]}[by]  # fmt: skip
+    flags = {
+        "id": ["--id", outcome[:8], "--id", step, "--team", "x"],
+        "task": ["--task", "t"],
+        "agent": ["--agent", "w"],
+        "run-id": ["--run-id", "r"],
+        "all": ["--all"],
+    }[by]
     backup = project.memory.export("backup.jsonl").output
     assert project.json("forget", *flags, "--yes")["forgotten"] == (8 if by == "all" else 5)
     assert project.holds(CANARY) == []

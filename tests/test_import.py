@@ -14,9 +14,17 @@ résumé,small,positive,0.5,2026-01-02T10:00:00Z,1.5,de
 résumé,big,negative,1250.25,2026-01-13T11:30:00Z,20,日本語
 """
 EXPECTED = [
-    ("résumé", "2026-01-02T10:00:00.000000Z", {"tool": "small", "outcome": "positive", "cost": 0.5, "context": {"lang": "de", "size": 1.5}}),
-    ("résumé", "2026-01-13T11:30:00.000000Z", {"tool": "big", "outcome": "negative", "cost": 1250.25, "context": {"lang": "日本語", "size": 20}}),
-]  # fmt: skip
+    (
+        "résumé",
+        "2026-01-02T10:00:00.000000Z",
+        {"tool": "small", "outcome": "positive", "cost": 0.5, "context": {"lang": "de", "size": 1.5}},
+    ),
+    (
+        "résumé",
+        "2026-01-13T11:30:00.000000Z",
+        {"tool": "big", "outcome": "negative", "cost": 1250.25, "context": {"lang": "日本語", "size": 20}},
+    ),
+]
 ROWS = [{"task": task, "time": time, **body} for task, time, body in EXPECTED]
 
 
@@ -30,12 +38,18 @@ VARIANTS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "semicolons": CLEAN.replace(",", ";").replace("0.5", "0,5").replace("1250.25", "1.250,25").replace("1.5", "1,5"),
+    "semicolons": CLEAN.replace(",", ";")
+    .replace("0.5", "0,5")
+    .replace("1250.25", "1.250,25")
+    .replace("1.5", "1,5"),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "case and spaces": " Task , TOOL,Outcome ,COST,Time,Context.Size,CONTEXT.LANG\n" + CLEAN.partition("\n")[2].replace("positive", " Positive "),
+    "case and spaces": " Task , TOOL,Outcome ,COST,Time,Context.Size,CONTEXT.LANG\n"
+    + CLEAN.partition("\n")[2].replace("positive", " Positive "),
     "pass and fail": CLEAN.replace("positive", "PASS").replace("negative", "fail"),
     "true and false": CLEAN.replace("positive", "TRUE").replace("negative", "FALSE"),
-    "title and empty rows": "Outcomes, by tool, for January\n,,,,,,\n\n" + CLEAN.replace("de\n", "de\n,,,,,,\n\n") + "\n\n",
+    "title and empty rows": "Outcomes, by tool, for January\n,,,,,,\n\n"
+    + CLEAN.replace("de\n", "de\n,,,,,,\n\n")
+    + "\n\n",
     "currency": CLEAN.replace("0.5", "$0.50").replace("1250.25", '"$1,250.25"'),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "day first": dated("02/01/2026 10:00", "13/01/2026 11:30"),
@@ -46,8 +60,10 @@ VARIANTS = {
     "json lines": "\n\n".join(json.dumps(row) for row in ROWS).encode("utf-8-sig"),
     "json array": json.dumps(ROWS, indent=2),
     "json array on one line": json.dumps(ROWS),
-    "json keys in capitals": "\n".join(json.dumps({key.upper(): value for key, value in row.items()}) for row in ROWS),
-}  # fmt: skip
+    "json keys in capitals": "\n".join(
+        json.dumps({key.upper(): value for key, value in row.items()}) for row in ROWS
+    ),
+}
 
 
 def bodies(project):
@@ -142,14 +158,27 @@ def test_map_reads_other_columns_and_nested_paths(project):
 
 def test_dsjson_follows_its_own_indexes_and_refuses_other_problems(project):
     row = {
-        "_label_cost": -1, "_label_probability": 0.8, "_labelIndex": 1, "a": [2, 1], "p": [0.8, 0.2], "EventId": "e1",
-        "Timestamp": "2021-02-04T16:31:29.2460000Z", "c": {"User": [{"name": "ana"}], "_multi": [{"_tag": "tea"}, {"_tag": "mate"}]},
-    }  # fmt: skip
+        "_label_cost": -1,
+        "_label_probability": 0.8,
+        "_labelIndex": 1,
+        "a": [2, 1],
+        "p": [0.8, 0.2],
+        "EventId": "e1",
+        "Timestamp": "2021-02-04T16:31:29.2460000Z",
+        "c": {"User": [{"name": "ana"}], "_multi": [{"_tag": "tea"}, {"_tag": "mate"}]},
+    }
     others = [{**row, "_outcomes": []}, {**row, "c": {"_slots": []}}, {**row, "pdf": []}]
     result = project.memory.import_(project.write_rows("vw.json", [row, *others]), task="t")
     assert bodies(project) == [
-        {"tool": "mate", "reward": 1, "context": {"User.name": "ana"}, "candidates": ["tea", "mate"], "propensity": 0.8, "key": "e1"}
-    ]  # fmt: skip
+        {
+            "tool": "mate",
+            "reward": 1,
+            "context": {"User.name": "ana"},
+            "candidates": ["tea", "mate"],
+            "propensity": 0.8,
+            "key": "e1",
+        }
+    ]
     assert [rejected.reason.split()[2] for rejected in result.rejected] == ["_outcomes,", "_slots,", "pdf,"]
 
 
@@ -162,12 +191,15 @@ def test_litellm_rows_have_no_reward_until_labels_join_them(project, labels_firs
         "startTime": 1767348000.5,
         "endTime": 1767348002.5,
     }
-    calls = project.write_rows("calls.jsonl", [
-        {**call, "id": "1", "messages": "private prompt"},
-        {**call, "id": "2", "cache_hit": True, "response_cost": 0},
-        {**call, "id": "3", "status": "failure", "response_cost": 0, "error_str": "rate limit"},
-        {**call, "id": "4"},
-    ])  # fmt: skip
+    calls = project.write_rows(
+        "calls.jsonl",
+        [
+            {**call, "id": "1", "messages": "private prompt"},
+            {**call, "id": "2", "cache_hit": True, "response_cost": 0},
+            {**call, "id": "3", "status": "failure", "response_cost": 0, "error_str": "rate limit"},
+            {**call, "id": "4"},
+        ],
+    )
     labels = project.write("labels.csv", "id,reward\n1,0.9\n2,0.6\n")
     if labels_first:
         project.memory.import_(labels, calls, task="t")
@@ -245,8 +277,9 @@ JSON = st.recursive(
     max_leaves=6,
 )
 KEYS = st.sampled_from(
-    "task tool outcome reward time key cost candidates context context.a text error decision exit_status id model startTime endTime "  # noqa: SIM905
-    "c _label_cost _labelIndex _label_probability attributes resourceSpans episode_id timestamp priors weight v seq execution_trace".split()
+    "task tool outcome reward time key cost candidates context context.a text error "  # noqa: SIM905
+    "decision exit_status id model startTime endTime c _label_cost _labelIndex _label_probability "
+    "attributes resourceSpans episode_id timestamp priors weight v seq execution_trace".split()
 )
 
 

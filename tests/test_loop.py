@@ -27,10 +27,23 @@ def test_reads_change_no_byte_of_the_store(project):
     decision = project.json("suggest", "t")["decision_id"]
     before = project.files()
     for command in (
-        ["inspect"], ["inspect", "t"], ["inspect", "new"], ["review"], ["suggest", "t", "--dry-run"], ["status"],
-        ["suggest", "digest", "--dry-run"], ["explain", decision, "--verify"], ["failures"], ["log"], ["runs"],
-        ["guide", "t"], ["doctor"], ["export"], ["eval", "policy", "t"], ["report", "--format", "markdown"],
-    ):  # fmt: skip
+        ["inspect"],
+        ["inspect", "t"],
+        ["inspect", "new"],
+        ["review"],
+        ["suggest", "t", "--dry-run"],
+        ["status"],
+        ["suggest", "digest", "--dry-run"],
+        ["explain", decision, "--verify"],
+        ["failures"],
+        ["log"],
+        ["runs"],
+        ["guide", "t"],
+        ["doctor"],
+        ["export"],
+        ["eval", "policy", "t"],
+        ["report", "--format", "markdown"],
+    ):
         project.cli(*command)
     assert project.files() == before
 
@@ -57,7 +70,8 @@ def test_ranking_imports_neither_numpy_nor_rich_nor_a_writer(project):
     project.feed("t", "b", "-", context={"n": 2})
     script = (
         "import sys; from aionis.cli.main import main; sys.argv = 'aionis suggest t --json'.split()\n"
-        "try: main()\nfinally: print([m for m in ('numpy', 'rich', 'aionis.memory.writer') if m in sys.modules])"
+        "try: main()\n"
+        "finally: print([m for m in ('numpy', 'rich', 'aionis.memory.writer') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1] == "[]"
 
@@ -200,8 +214,11 @@ def test_a_cost_limit_leaves_out_the_dear_and_the_unknown_but_not_the_free(proje
 
 
 def test_configured_latency_limit_and_cost_weight_hold(project):
-    project.write("aionis.toml", "[tasks.t]\nmax_latency = 5\ncost_weight = 1\n[tasks.t.candidates.slow]\n"
-                  "[tasks.t.candidates.dear]\ncost = 0.9\n[tasks.t.candidates.cheap]\ncost = 0.01\n")  # fmt: skip
+    project.write(
+        "aionis.toml",
+        "[tasks.t]\nmax_latency = 5\ncost_weight = 1\n[tasks.t.candidates.slow]\n"
+        "[tasks.t.candidates.dear]\ncost = 0.9\n[tasks.t.candidates.cheap]\ncost = 0.01\n",
+    )
     project.feed("t", "slow", "++++", duration=60)
     project.feed("t", "dear", "++++")
     project.feed("t", "cheap", "++-+")
@@ -255,8 +272,12 @@ def test_a_mistyped_task_or_tool_gets_a_suggestion(project):
     "text", [("Квартальный отчёт о продажах", "Ошибка сборки модуля"), ("季度销售报告", "模块编译错误")]
 )
 def test_text_in_other_scripts_steers_the_pick(project, text):
-    rows = [{"task": "t", "tool": t, "text": f"{text[k]} {n}", "reward": (t == "a") == (k == 0)}
-            for n in range(15) for k in (0, 1) for t in "ab"]  # fmt: skip
+    rows = [
+        {"task": "t", "tool": t, "text": f"{text[k]} {n}", "reward": (t == "a") == (k == 0)}
+        for n in range(15)
+        for k in (0, 1)
+        for t in "ab"
+    ]
     project.memory.import_(project.write_rows("rows.jsonl", rows))
     assert [project.memory.suggest("t", text=words, no_explore=True).selected_tool for words in text] == [
         "a",

@@ -16,9 +16,13 @@ def log(rng, rows, chance_of_a, with_propensity=True):
         share = chance_of_a[kind]
         tool = "a" if rng.random() < share else "b"
         yield {
-            "task": "t", "tool": tool, "reward": rng.random() < RATES[kind][tool], "context": {"kind": kind}, "candidates": ["a", "b"],
+            "task": "t",
+            "tool": tool,
+            "reward": rng.random() < RATES[kind][tool],
+            "context": {"kind": kind},
+            "candidates": ["a", "b"],
             "propensity": (share if tool == "a" else 1 - share) if with_propensity else None,
-        }  # fmt: skip
+        }
 
 
 def evaluate(project, rows, scope="default"):

@@ -43,9 +43,14 @@ def is_alive(pid):
 
 def test_run_learns_which_tool_unpacks_which_file(project):
     unpack = "import sys, {0}; open(sys.argv[2], 'wb').write({0}.open(sys.argv[1]).read())"
-    configure(project, "check = 'test -s \"$OUT\"'", **{
-        name: f'{sys.executable} -S -c "{unpack.format(name)}" "$IN" "$OUT" 2>/dev/null' for name in ("gzip", "bz2", "lzma")
-    })  # fmt: skip
+    configure(
+        project,
+        "check = 'test -s \"$OUT\"'",
+        **{
+            name: f'{sys.executable} -S -c "{unpack.format(name)}" "$IN" "$OUT" 2>/dev/null'
+            for name in ("gzip", "bz2", "lzma")
+        },
+    )
     rng, memory, first_tries = random.Random(0), Aionis(seed=0), []
     for number in range(100):
         suffix, module = rng.choice([("gz", gzip), ("bz2", bz2), ("xz", lzma)])
@@ -165,10 +170,14 @@ def test_a_finished_run_lists_its_artifacts(project):
 def test_python_candidates_run_from_the_project_folder(project):
     project.write(
         "aionis.toml",
-        '[tasks.t.candidates.good]\npython = "tools.up:good"\n[tasks.t.candidates.bad]\npython = "tools.up:bad"\n',
+        '[tasks.t.candidates.good]\npython = "tools.up:good"\n'
+        '[tasks.t.candidates.bad]\npython = "tools.up:bad"\n',
     )
-    project.write("tools/up.py", "def good(source):\n    return {'output': open(source).read().upper(), 'reward': 0.75, 'cost': 2}\n"
-                  "def bad():\n    raise KeyError('gone')\n")  # fmt: skip
+    project.write(
+        "tools/up.py",
+        "def good(source):\n    return {'output': open(source).read().upper(), 'reward': 0.75, 'cost': 2}\n"
+        "def bad():\n    raise KeyError('gone')\n",
+    )
     inner = project.write("docs/in.txt", "text").parent
     assert (
         project.cli("run", "t", "--input", "in.txt", "--attempts", "2", "--no-explore", cwd=inner).stdout

@@ -168,7 +168,7 @@ def test_two_branches_that_each_synced_merge_with_stock_git(project, elsewhere):
 
 
 def run_fleet(elsewhere, url, runners):
-    job = 'for i in 1 2; do aionis sync "$0" && aionis feedback t --tool a --reward 1 && aionis sync "$0" || exit 1; done'
+    job = "set -e" + '; aionis sync "$0"; aionis feedback t --tool a --reward 1; aionis sync "$0"' * 2
     jobs = [
         subprocess.Popen(["sh", "-c", job, url], cwd=elsewhere(f"job{n}").folder, stdout=subprocess.DEVNULL)
         for n in range(runners)
@@ -204,8 +204,19 @@ def s3(tmp_path, monkeypatch):
         "actions": ["Admin", "Read", "Write", "List"],
     }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    flags = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0",
-             "-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-master.peers=none", "-volume.max=16", "-volume.minFreeSpace=0"]  # fmt: skip
+    flags = [
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-dir=.",
+        "-s3",
+        "-s3.config=s3.json",
+        "-s3.port.iceberg=0",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=16",
+        "-master.peers=none",
+        "-volume.max=16",
+        "-volume.minFreeSpace=0",
+    ]
     server = subprocess.Popen(
         [weed, "server", *flags, *(f"{name}={port}" for name, port in ports.items())],
         cwd=folder,

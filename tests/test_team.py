@@ -186,14 +186,32 @@ def test_no_read_leaks_across_agents_teams_lanes_scopes_or_tenants(project, quie
         (place, who), lane, canary = someone(), rng.choice(["shared", "private"]), f"canary{n}x"
         about = rng.choice([None, *(step["id"] for step in steps if may_read(place, who, step))][-3:])
         record = getattr(Aionis(**place), rng.choice(["observe", "handoff"]))
-        written = record("t", lane=lane, summary=canary, file=canary, next_action=canary, evidence=canary.encode(), about=about,
-                         outcome=rng.choice(["succeeded", "failed"]), role="verifier", run_id="r", **who)  # fmt: skip
+        written = record(
+            "t",
+            lane=lane,
+            summary=canary,
+            file=canary,
+            next_action=canary,
+            evidence=canary.encode(),
+            about=about,
+            outcome=rng.choice(["succeeded", "failed"]),
+            role="verifier",
+            run_id="r",
+            **who,
+        )
         steps.append({"id": written.memory_id, "canary": canary, "lane": lane, "place": place, **who})
     for _ in range(12):
         place, who = someone()
         memory = Aionis(**place)
-        reads = [memory.guide("t", text="canary", **who), memory.inspect("t", candidates="a", **who), memory.inspect(**who),
-                 memory.review("t", **who), memory.report(**who), memory.failures(), memory.status()]  # fmt: skip
+        reads = [
+            memory.guide("t", text="canary", **who),
+            memory.inspect("t", candidates="a", **who),
+            memory.inspect(**who),
+            memory.review("t", **who),
+            memory.report(**who),
+            memory.failures(),
+            memory.status(),
+        ]
         shown, logged = (
             msgspec.json.encode(reads).decode(),
             msgspec.json.encode(memory.log(limit=99, **who)).decode(),
