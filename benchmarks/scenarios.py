@@ -68,6 +68,14 @@ def reward_after_drop(seed: int, before: int = 300) -> float:
     return fmean(world.play(rates, 150)[50:])
 
 
+def reward_after_outage(seed: int) -> float:
+    """The best fails for 50 rounds and then recovers: mean reward in rounds 200 to 300 after"""
+    world, rates = World(seed), shuffled_rates(seed)
+    world.play(rates, 100)
+    world.play({**rates, max(rates, key=rates.__getitem__): 0.0}, 50)
+    return fmean(world.play(rates, 300)[200:])
+
+
 def false_contest(seed: int) -> float:
     """A steady 0.9 tool: share of 300-round runs in which it is contested"""
     world = World(seed)
@@ -169,6 +177,7 @@ def main() -> None:
     for scenario in (
         steady_reward,
         reward_after_drop,
+        reward_after_outage,
         false_contest,
         newcomer_leads,
         specialists_found,

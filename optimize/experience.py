@@ -16,6 +16,7 @@ _MIN_PROTOTYPES = 4
 _MIN_BATCH = 32
 _MAX_EVIDENCE = 1500.0
 _LEAST_COST = 1e-9
+_RETRY_AFTER = 150
 
 
 class Track(Struct, array_like=True):
@@ -26,11 +27,15 @@ class Track(Struct, array_like=True):
     grading: float = 0.0  # The mean of reward * (1 - reward), which is 0 if rewards are all or nothing.
     log_cost: float = 0.0
     costs_seen: float = 0.0
+    # Set while a decline has cost the tool its record: its next retry, and the wait that led up to it.
+    retry_at: int | None = None
+    retry_wait: int = _RETRY_AFTER
 
 
 class Experience(Struct):
     tools: dict[str, Track] = {}
     layouts: Layouts = {}
+    episodes: int = 0
 
 
 def remember(experience: Experience, episode: Episode) -> Change | None:
@@ -39,6 +44,10 @@ def remember(experience: Experience, episode: Episode) -> Change | None:
         return None
     track, situation = _add(experience, episode)
     watch = track.watch
+    experience.episodes += 1
+    if track.retry_at is not None and experience.episodes > track.retry_at and episode.reward <= 0.5:
+        track.retry_wait *= 2
+        track.retry_at = experience.episodes + track.retry_wait
     track.grading += (episode.reward * (1 - episode.reward) - track.grading) / (watch.count + 1)
     if episode.cost is not None:
         if track.costs_seen < MAX_COUNT:
@@ -46,12 +55,15 @@ def remember(experience: Experience, episode: Episode) -> Change | None:
         track.log_cost += (log(episode.cost + _LEAST_COST) - track.log_cost) / track.costs_seen
     change = suspect(watch, Sighting(situation, episode.id, episode.reward, episode.weight))
     if change and (run := confirm(watch, change, experience.layouts, track.prototypes)):
-        experience.tools[episode.tool] = _track_since(track, run, change)
+        experience.tools[episode.tool] = _track_since(track, run, change, experience.episodes)
         return change
     if len(track.prototypes) > _MIN_BATCH:
         _bound(experience, track, situation)
     if watch.declined and watch.streak >= STREAK:
         watch.declined = False
+        if track.retry_at is not None:
+            recovery = watch.recent[-watch.streak :]
+            experience.tools[episode.tool] = _track_since(track, recovery, "improved", experience.episodes)
         return "improved"
     return None
 
@@ -82,6 +94,15 @@ def like_record(experience: Experience, tool: str, context: Context, text: str |
     return like_records(layouts, track.prototypes, [situate(layouts, context, text)])[0]
 
 
+def retries(experience: Experience) -> list[str]:
+    """Declined tools whose wait is over: outages end, and alarms can be false. A failure doubles the wait."""
+    return sorted(
+        tool
+        for tool, track in experience.tools.items()
+        if track.retry_at is not None and experience.episodes >= track.retry_at
+    )
+
+
 def share(sizes: Collection[int], total: int) -> int:
     """The most prototypes that a tool may keep. What small tools leave of `total` goes to the others."""
     for done, size in enumerate(sorted(sizes)):
@@ -100,15 +121,18 @@ def _add(experience: Experience, episode: Episode) -> tuple[Track, Situation]:
     return track, situation
 
 
-def _track_since(old: Track, run: list[Sighting], change: Change) -> Track:
+def _track_since(old: Track, run: list[Sighting], change: Change, now: int) -> Track:
     mean = sum(seen.reward for seen in run) / len(run)
     grading = sum(seen.reward * (1 - seen.reward) for seen in run) / len(run)
     watch = Watch(float(len(run)), mean, declined=change == "declined")
     track = Track({}, watch, grading, old.log_cost, old.costs_seen)
-    if old.watch.count - len(run) < SHORT_RECORD and len(old.prototypes) > len(run):
+    is_short = old.retry_at is None and old.watch.count - len(run) < SHORT_RECORD
+    if is_short and len(old.prototypes) > len(run):
         # The run outweighs a short record by itself, and the record may still be right about other contexts.
         track.prototypes = old.prototypes
         return track
+    if watch.declined:
+        track.retry_at = now + _RETRY_AFTER
     for seen in run:
         absorb(track.prototypes, seen.situation, seen.event_id, seen.reward, seen.weight)
     return track

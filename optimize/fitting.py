@@ -3,7 +3,7 @@
 import struct
 
 from aionis.memory.records.model import Model, ToolModel
-from aionis.optimize.experience import Experience
+from aionis.optimize.experience import Experience, retries
 from aionis.router.attention import NOISE, TOOL_VARIANCE
 
 _UNGRADED = 5  # Rewards are taken for all or nothing until about this many say otherwise.
@@ -30,6 +30,7 @@ def fit(experience: Experience, ignored_keys: frozenset[str] = frozenset()) -> M
         noise=noise,
         scatter=scatter,
         tools=tools,
+        retries=retries(experience),
         event_ids="\n".join(member.event_id for member in members),
         counts=struct.pack(f"<{len(members)}f", *(member.count for member in members)),
         rewards=struct.pack(f"<{len(members)}f", *(member.reward for member in members)),

@@ -4,15 +4,25 @@ import numpy as np
 from msgspec import Struct
 
 from aionis.memory.records.model import Kernel, Model, Scale, Terms, ToolModel
-from aionis.optimize.experience import Experience, Track, share
+from aionis.optimize.experience import Experience, Track, retries, share
 from aionis.optimize.merging import group
-from aionis.optimize.tables import Flags, Floats, Indices, Singles, number_table, scale_numbers, term_table
+from aionis.optimize.tables import (
+    Flags,
+    Floats,
+    Indices,
+    Singles,
+    number_table,
+    repeat_keys,
+    scale_numbers,
+    term_table,
+)
 from aionis.router.attention import KINSHIP, NOISE, TOOL_VARIANCE
 from aionis.router.features import label_term, name_vectors, number_likeness, rarity
 
 _MODEL_PROTOTYPES = 768
 _TUNING_PROTOTYPES = 224
 _TUNING_STEPS = 2
+_MIN_RELEVANCE_PROTOTYPES = 50
 _TASK_VARIANCE = 0.01
 _PRICE_VARIANCE = 0.002
 # Prior variances, in the order of Kernel's fields.
@@ -21,7 +31,6 @@ _SHARED = (0.025, 0.006, 0.02, 0.01)
 _HALF_KEYS = 4  # This many numbers are expected to explain half of what very many would.
 _DOUBT = 1.0  # The standard deviation of the log of a variance, before any evidence.
 _NOISE_DOUBT = 0.5
-_LEAST_NOISE = 0.8
 
 
 class _Evidence(Struct):
@@ -47,6 +56,9 @@ def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, 
     counts = np.array([member.count for member in members])
     totals = counts * np.array([member.reward for member in members])
     sizes = [len(track.prototypes) for track in tracks.values()]
+    varied_keys = len(scale.keys)
+    if varied_keys > 1 and len(members) >= _MIN_RELEVANCE_PROTOTYPES:
+        scale, points = repeat_keys(scale, points, _relevance(points, counts, totals, sizes))
     rows, keep = [], share(sizes, _MODEL_PROTOTYPES)
     for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
         span, kept = slice(stop - size, stop), np.arange(size)
@@ -71,7 +83,7 @@ def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, 
     kinship, prices = _kinship(list(tracks)), _price_ranks(list(tracks.values()))
     levels = _TASK_VARIANCE + TOOL_VARIANCE * kinship + _PRICE_VARIANCE * np.outer(prices, prices)
     evidence = _Evidence(likeness, _by_row(kinship, sizes), _by_row(levels, sizes), counts, rewards - prior)
-    own, shared, noise = _tune(evidence, len(scale.keys), scatter)
+    own, shared, noise = _tune(evidence, varied_keys, scatter)
     covariance = evidence.levels.copy()
     for kind, alike in likeness.items():
         covariance += alike * (own[kind] * evidence.kinship + shared[kind])
@@ -97,6 +109,7 @@ def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, 
         noise=noise,
         scatter=scatter,
         tools=tools,
+        retries=retries(experience),
         own=Kernel(*own),
         shared=Kernel(*shared),
         scale=scale,
@@ -109,6 +122,22 @@ def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, 
         rewards=_pack(rewards),
         weights=_pack(weights),
     )
+
+
+def _relevance(points: Flags, counts: Floats, totals: Floats, sizes: list[int]) -> Indices:
+    """How many times each key counts, by how much better than chance its cuts split a tool's rewards."""
+    signal, chance = np.full((2, points.shape[1]), 1e-6)
+    for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
+        span = slice(stop - size, stop)
+        surprises = (totals[span] / counts[span] - totals[span].sum() / counts[span].sum()) * counts[
+            span
+        ] ** 0.5
+        bits = points[span].reshape(size, -1).astype(np.float64)
+        bits -= bits.mean(axis=0)
+        signal += ((surprises @ bits) ** 2).reshape(len(signal), -1).sum(axis=1)
+        chance += (surprises**2 @ np.square(bits, out=bits)).reshape(len(signal), -1).sum(axis=1)
+    strength = (signal / chance) ** 2
+    return np.asarray((0.7 * (1 + strength / strength.mean())).round(), np.intp)
 
 
 def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], list[float], float]:
@@ -125,7 +154,9 @@ def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], 
     flat, levels = parts.reshape(len(parts), -1), sample(evidence.levels)
     breadth = np.array([keys / (keys + _HALF_KEYS)] * 2 + [1, 1])
     expected = scatter * np.array([*(breadth * _OWN)[kinds], *(breadth * _SHARED)[kinds], NOISE])
-    firmness = 1 / np.array([_DOUBT] * (len(parts) - 1) + [_NOISE_DOUBT]) ** 2
+    # With many numbers the priors pick better than the variances that the router's own choices suggest.
+    doubts = (_DOUBT * np.array([_HALF_KEYS / (keys + _HALF_KEYS)] * 2 + [1, 1]))[kinds]
+    firmness = 1 / np.array([*doubts, *doubts, _NOISE_DOUBT]) ** 2
     found = expected
     for _ in range(_TUNING_STEPS):
         inverse = np.linalg.inv(levels + (found @ flat).reshape(size, size))
@@ -137,7 +168,7 @@ def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], 
     # A tool is mostly seen where it does well, which hides how much it varies: evidence only raises `own`.
     own, shared = np.zeros((2, len(_OWN)))
     own[kinds], shared[kinds] = np.maximum(found, expected)[: len(kinds)], found[len(kinds) : -1]
-    noise = float(max(found[-1], _LEAST_NOISE * expected[-1]))
+    noise = float(max(found[-1], expected[-1]))
     return own.round(6).tolist(), shared.round(6).tolist(), round(noise, 6)
 
 

@@ -55,15 +55,26 @@ def scale_numbers(keys: list[str], table: Singles) -> tuple[Scale, Flags]:
     )
     cuts, medians = _cuts(sample, 32 if len(varied) <= _FEW_KEYS else 8), sample[:, size // 2]
     above = np.where(np.isnan(table), medians, table)[:, :, None] > cuts
-    shares = above.sum(axis=0, dtype=np.int32) / len(table)
-    scale = Scale(
-        keys=[keys[column] for column in varied],
+    return _scale([keys[column] for column in varied], cuts, medians, above), above
+
+
+def repeat_keys(scale: Scale, above: Flags, times: Indices) -> tuple[Scale, Flags]:
+    """A key that stands in the scale several times counts that much more in a distance."""
+    columns = np.arange(len(times)).repeat(times)
+    cuts = np.frombuffer(scale.cuts, "<f4").reshape(len(times), -1)[columns]
+    medians, above = np.frombuffer(scale.medians, "<f4")[columns], above.take(columns, axis=1)
+    return _scale([scale.keys[column] for column in columns], cuts, medians, above), above
+
+
+def _scale(keys: list[str], cuts: Singles, medians: Singles, above: Flags) -> Scale:
+    shares = above.sum(axis=0, dtype=np.int32) / len(above)
+    return Scale(
+        keys=keys,
         cuts=cuts.astype("<f4").tobytes(),
         medians=medians.astype("<f4").tobytes(),
         typical=round(float((2 * shares * (1 - shares)).sum()), 4),
         varied=int(((shares > 0) & (shares < 1)).sum()),
     )
-    return scale, above
 
 
 def _cuts(ordered: Singles, count: int) -> Singles:

@@ -23,7 +23,8 @@ TOOL_VARIANCE = 0.02
 NOISE = 0.1
 KINSHIP = 0.3  # The share of a tool's variance that it has in common with tools of like name.
 _LOCAL_DOUBT = 0.3  # A lesson about one kind of context is worth less than one about the tool.
-_NEGLECT = 0.4
+_NEGLECT = 0.2
+_RETRY_SPREAD = 2.0  # Enough to make any tool the most hopeful.
 _UNRELATED = -1  # The gap between contexts that have no numbers to compare.
 _Z = 1.96
 _LOCAL_MARGIN = 2.0  # The quick estimate of local variance runs low; this restores 95% coverage.
@@ -70,8 +71,10 @@ def estimate(model: Model, tools: Sequence[str], context: Context, text: str | N
         near = sum(map(mul, map(mul, alike, alike), counts[own.start : own.stop]))
         local = variance / (1 + near / variance / model.noise) if variance else 0.0
         # Doubt grows about a tool that is seldom tried, so that one unlucky start does not bury it.
-        neglect = 1 + _NEGLECT * log(max(fair_count / (own.count + 1), 1.0))
+        neglect = 1 + _NEGLECT * log(max(fair_count / (own.count + 1), 1.0)) ** 2
         sd = sqrt(neglect / (1 / TOOL_VARIANCE + own.count / model.noise) + _LOCAL_DOUBT * local)
+        if tool in model.retries:
+            sd = _RETRY_SPREAD
         edge = own.level - model.prior + overall.get(tool, 0.0)
         estimates.append(Estimate(tool, mean, sd, *_interval(model, mean, edge, own.count, local)))
     return estimates

@@ -47,6 +47,7 @@ def state_of(world):
     [
         ("steady_reward", 12, 0.86, 0.9),
         ("reward_after_drop", 18, 0.54, 0.6),
+        ("reward_after_outage", 12, 0.68, 0.9),
         ("false_contest", 100, 0, 0.049),
         ("newcomer_leads", 20, 0.9, 1),
         ("specialists_found", 8, 0.9, 1),
@@ -131,6 +132,14 @@ def test_a_threshold_on_a_number_is_learned_and_explained():
         attended(fit(experience), "small", {"size": 1024}, None, 3)[0].event_id
         == f"event-{2 * sizes.index(1024)}"
     )
+
+
+def test_one_telling_number_is_found_among_thirty():
+    random = Random(0)
+    contexts = [{f"x{key}": random.random() for key in range(30)} for _ in range(300)]
+    model = fit(learned(("t", context, float(context["x7"] > 0.5)) for context in contexts[:100]))
+    errors = [abs(estimate(model, ["t"], c, None)[0].mean - (c["x7"] > 0.5)) for c in contexts[100:]]
+    assert fmean(errors) < 0.2
 
 
 def test_words_steer_the_estimate():

@@ -23,7 +23,7 @@ class Episode(Struct, gc=False):
 class Scale(Struct, omit_defaults=True):
     """Turns a context's numbers into a point: one bit for each cut, set if the number lies above it."""
 
-    keys: list[str] = []
+    keys: list[str] = []  # A key that matters more stands here more than once.
     cuts: bytes = b""  # float32, ascending: the same multiple of eight for each key
     medians: bytes = b""  # float32: stands in for a missing number
     typical: float = 0.0  # The number of bits in which two remembered points differ, on average.
@@ -62,6 +62,7 @@ class Model(Struct, omit_defaults=True):
     noise: float = 0.1  # The variance of one outcome.
     scatter: float = 1.0  # The variance of rewards, as a share of what it would be if all were 0 or 1.
     tools: dict[str, ToolModel] = {}
+    retries: list[str] = []  # Tools that declined long enough ago to be worth another try.
     own: Kernel = field(default_factory=Kernel)  # What sets one tool apart in a context.
     shared: Kernel = field(default_factory=Kernel)  # What makes a context hard for every tool.
     scale: Scale = field(default_factory=Scale)
