@@ -69,7 +69,8 @@ def _find_subject(workspace: Workspace, task: str | None, given: Outcome) -> Sub
     prefix, key = given.decision, given.key
     if prefix is not None:
         subject = workspace.query(
-            lambda at: subject_of_decision(at, find_event(at, prefix, "decision", ["decision"]))
+            lambda at: subject_of_decision(at, find_event(at, prefix, "decision", ["decision"])),
+            before_write=True,
         )
         if task not in (None, subject.task):
             raise InputError(
@@ -79,7 +80,10 @@ def _find_subject(workspace: Workspace, task: str | None, given: Outcome) -> Sub
     if task is None:
         raise InputError("name a task with --tool, or pass --decision")
     if key is not None:
-        return Subject(task, earlier=workspace.query(lambda index: settled_as(index, task, "key", key)))
+        return Subject(
+            task,
+            earlier=workspace.query(lambda index: settled_as(index, task, "key", key), before_write=True),
+        )
     return Subject(task)
 
 

@@ -10,6 +10,7 @@ from aionis.memory.records.layout import encode_name
 from aionis.memory.records.snapshots import Snapshot, TaskRecord
 from aionis.memory.records.values import quoted
 from aionis.router.attention_router import rank
+from aionis.router.bounds import mean_interval
 from aionis.router.constraints import expected_cost, expected_latency
 from aionis.router.contracts import Contracts, TeamMemory
 from aionis.router.verdicts import judge
@@ -90,6 +91,7 @@ def _candidate_view(memory: TaskRecord, offer: Candidate, ranked: Ranking) -> Ca
         tool=offer.tool,
         count=record.count,
         mean_reward=record.mean_reward and round(record.mean_reward, 10),
+        mean_interval=None if record.mean_reward is None else mean_interval(record.mean_reward, record.count),
         positives=record.positives,
         negatives=record.negatives,
         recent=record.recent,

@@ -190,13 +190,14 @@ class Workspace:
             outcomes = self.learns_at_once
         return Optimizer(index, self.progress).learn(outcomes=outcomes, restore=restore)
 
-    def query(self, ask: Callable[["Index"], Result]) -> Result:
+    def query(self, ask: Callable[["Index"], Result], *, before_write: bool = False) -> Result:
         """Ask the index, once it has caught up with the log. `ask` may be called twice."""
 
         def ask_and_keep(index: "Index") -> Result:
-            if index.db.total_changes > _WORTH_KEEPING_ROWS:
+            answer = ask(index)
+            if index.db.total_changes > (0 if before_write else _WORTH_KEEPING_ROWS):
                 index.commit()
-            return ask(index)
+            return answer
 
         with self.guarded(), self._writable() as workspace:
             if workspace is self and not self.layout.has_index:

@@ -79,14 +79,14 @@ def _case(row: Row) -> Case:
     clean_candidates(rewards)
     context = flatten_context(_nested(fields, "context"))
     for key, cell in _columns(fields, "context").items():
-        context[key] = _number_or_label(cell, row.decimal_comma) if row.is_csv else cell
+        context[key] = _number_or_label(cell, row.decimal_mark) if row.is_csv else cell
     text = clean_text(fields.get("text"), "text")
     return Case(clean_context(context), text, rewards, _amounts(row, "cost"))
 
 
-def _number_or_label(cell: str, decimal_comma: bool) -> str | float:
+def _number_or_label(cell: str, decimal_mark: str | None) -> str | float:
     try:
-        number = parse_number(cell, decimal_comma)
+        number = parse_number(cell, decimal_mark)
     except InputError:
         return cell
     return number if isfinite(number) else cell
@@ -95,7 +95,7 @@ def _number_or_label(cell: str, decimal_comma: bool) -> str | float:
 def _amounts(row: Row, group: str, most: float = MAX_AMOUNT) -> dict[str, float]:
     amounts = {}
     for tool, value in (_nested(row.fields, group) | _columns(row.fields, group)).items():
-        number = parse_number(value, row.decimal_comma) if row.is_csv else value
+        number = parse_number(value, row.decimal_mark) if row.is_csv else value
         amount = clean_amount(number, f"{group} of {quoted(tool)}", most)
         if amount is not None:
             amounts[clean_name(tool, "a candidate")] = amount

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec import Struct
+
 from aionis.interventions.trials import Trial
 from aionis.memory.records.decisions import Condition
 from aionis.memory.records.failures import Blame, Rate
@@ -33,29 +35,38 @@ def _input_of(trial: Trial) -> str | None:
     return outcome.input or outcome.text or outcome.run_id
 
 
-def rivals_on(
+class Comparison(Struct):
+    """Failure rates on like input: the tool's own and each other's. `where` says what like input is."""
+
+    own: Rate
+    rivals: dict[str, Rate]
+    where: str
+
+    def blame(self) -> tuple[Blame, str]:
+        if not self.rivals:
+            return "unknown", f"no other tool was tried {self.where}"
+        best = best_of(self.rivals)
+        if best and self.rivals[best].share <= self.own.share / 2:
+            rate = self.rivals[best]
+            return (
+                "tool",
+                f"{best} passed {rate.outcomes - rate.failures:,} of {rate.outcomes:,} {self.where}",
+            )
+        rates = self.rivals.values()
+        total = Rate(sum(rate.failures for rate in rates), sum(rate.outcomes for rate in rates))
+        return "input" if total.share >= _FAILS_TOO else "unknown", f"other tools failed {total} {self.where}"
+
+
+def compare(
     tool: str, condition: Condition | None, members: Sequence[Trial], trials: Sequence[Trial]
-) -> tuple[dict[str, Rate], str]:
-    """Other tools' failure rates where these failures happened, and words for where that is."""
-    others = [trial for trial in trials if trial.tool != tool]
-    if condition:
-        return rates_by_tool(
-            trial for trial in others if condition.holds(trial.context)
-        ), f"where {condition}"
+) -> Comparison:
     inputs = {_input_of(member) for member in members} - {None}
-    if same := [trial for trial in others if _input_of(trial) in inputs]:
-        return rates_by_tool(same), "on the same inputs"
-    contexts = {tuple(member.context.items()) for member in members}
-    return rates_by_tool(t for t in others if tuple(t.context.items()) in contexts), "in the same contexts"
-
-
-def blame_for(rivals: dict[str, Rate], where: str) -> tuple[Blame, str]:
-    if not rivals:
-        return "unknown", f"no other tool was tried {where}"
-    if best := best_of(rivals):
-        rate = rivals[best]
-        return "tool", f"{best} passed {rate.outcomes - rate.failures:,} of {rate.outcomes:,} {where}"
-    total = Rate(
-        sum(rate.failures for rate in rivals.values()), sum(rate.outcomes for rate in rivals.values())
-    )
-    return "input" if total.share >= _FAILS_TOO else "unknown", f"other tools failed {total} {where}"
+    shared = [trial for trial in trials if _input_of(trial) in inputs]
+    if condition:
+        alike, where = [trial for trial in trials if condition.holds(trial.context)], f"where {condition}"
+    elif any(trial.tool != tool for trial in shared):
+        alike, where = shared, "on the same inputs"
+    else:
+        alike, where = list(trials), "on this task"
+    rates = rates_by_tool(alike)
+    return Comparison(rates.pop(tool, Rate(0, 0)), rates, where)

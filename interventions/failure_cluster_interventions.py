@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from aionis.interventions.blame import best_of, blame_for, rates_by_tool, rivals_on
+from aionis.interventions.blame import best_of, compare, rates_by_tool
 from aionis.interventions.clusters import stable_id
 from aionis.interventions.contrasts import MIN_FAILURES, Contrast, best_contrast, chance_of_gap
 from aionis.interventions.trials import Trial, gather
@@ -101,8 +101,8 @@ class _Diagnosis:
         cluster = self._cluster
         cluster.condition = self._contrasts[0].condition if self._contrasts else None
         if self._members:
-            rivals = rivals_on(self._tool, cluster.condition, self._members, self._trials)
-            cluster.blame, cluster.blame_reason = blame_for(*rivals)
+            comparison = compare(self._tool, cluster.condition, self._members, self._trials)
+            cluster.blame, cluster.blame_reason = comparison.blame()
 
     def proposals(self) -> list[Proposal]:
         found = [self._under(contrast) for contrast in self._contrasts]
@@ -140,8 +140,8 @@ class _Diagnosis:
 
     def _under(self, contrast: Contrast) -> Proposal:
         tool, condition, inside = self._tool, contrast.condition, contrast.inside
-        rivals, where = rivals_on(tool, condition, self._members, self._trials)
-        blame, reason = blame_for(rivals, where)
+        comparison = compare(tool, condition, self._members, self._trials)
+        rivals, where, (blame, reason) = comparison.rivals, comparison.where, comparison.blame()
         evidence = f"{tool} failed this way in {inside} outcomes {where}, "
         evidence += f"against {contrast.outside} elsewhere; {reason}"
         best = best_of({rival: rate for rival, rate in rivals.items() if rival not in self._retired})

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
+from unicodedata import normalize
 
 import orjson
 from msgspec import Struct
@@ -22,7 +23,10 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
 _NOT_UTF8 = "it is not UTF-8 text; save the file as UTF-8"
 _BINARY = {b"PK\x03\x04": "a workbook or zip file", b"\xd0\xcf\x11\xe0": "a workbook", b"PAR1": "Parquet"}
-_DECIMAL_COMMA = re.compile(r"-?(?:0,\d+|\d+,(?:\d{1,2}|\d{4,})|\d{4,},\d+|\d,\d+[eE][-+]?\d+)")
+# Numbers whose last separator can only be a decimal mark.
+_DECIMAL = re.compile(
+    r"-?(?:(?:0|\d{4,})(?=[.,]\d{3}$)|[\d\s']+(?![.,]\d{3}$)|[\d.]+(?=,\d\d?$)|[\d,]+(?=\.\d\d?$))([.,])\d+"
+)
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -34,7 +38,7 @@ class Row(Struct, gc=False):
     fields: dict[str, Any]
     problem: str | None = None
     is_csv: bool = False
-    decimal_comma: bool = False
+    decimal_mark: str | None = None
 
 
 def column_name(header: str) -> str:
@@ -44,14 +48,16 @@ def column_name(header: str) -> str:
     return name + dot + (key if group == name else key.casefold())
 
 
-def parse_number(text: str, decimal_comma: bool = False) -> float:
-    """A number as spreadsheets write it. `1,234` can be read two ways, so it needs `decimal_comma`."""
-    digits = "".join(text.strip().strip("$€£¥%").replace("'", "").replace("−", "-").split())
+def parse_number(text: str, decimal_mark: str | None = None) -> float:
+    """A number as spreadsheets write it. `1,234` can be read two ways, so it needs a decimal mark."""
+    digits = "".join(
+        normalize("NFKC", text).strip().strip("$€£¥%").replace("'", "").replace("−", "-").split()
+    )
     if grouped := _GROUPED.fullmatch(digits):
         mark = grouped[1]
-        if digits.count(mark) > 1:
+        if digits.count(mark) > 1 or decimal_mark not in (mark, None):
             digits = digits.replace(mark, "")
-        elif (mark == ",") != decimal_comma:
+        elif mark == "," and decimal_mark is None:
             raise InputError(f"{quoted(text)} could hold decimals or thousands; write it without separators")
     elif "," in digits and "." in digits:
         digits = digits.replace("." if digits.rfind(",") > digits.rfind(".") else ",", "")
@@ -169,13 +175,19 @@ def _find_header(sample: list[str], columns: Collection[str]) -> tuple[str, int]
     return max(scores, key=scores.__getitem__)
 
 
+def _decimal_mark(sample: list[str], delimiter: str) -> str | None:
+    """Versions have points too, so one sure decimal comma decides, unless commas part the cells."""
+    rows = (next(csv.reader([line[:100_000]], delimiter=delimiter), []) for line in sample)
+    marks = {found[1] for row in rows for cell in row if (found := _DECIMAL.fullmatch(cell.strip(" %$€£")))}
+    return "," if "," in marks and (delimiter != "," or len(marks) == 1) else "." if marks else None
+
+
 def _csv_rows(sample: list[str], lines: Iterator[str], columns: Collection[str], name: str) -> Iterator[Row]:
-    if any("\0" in line for line in sample[:5]):
+    if "\0" in sample[0]:
         raise InputError(f"{name} is a binary file; give CSV or JSON Lines")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_EXPORT_LINE_BYTES))
     delimiter, skipped = _find_header(sample, columns)
-    sampled = (cell for line in sample[skipped + 1 :] for cell in line.split(delimiter))
-    decimal_comma = delimiter != "," and any(_DECIMAL_COMMA.fullmatch(c.strip('" \r\n%€')) for c in sampled)
+    decimal_mark = _decimal_mark(sample[skipped + 1 :], delimiter)
     reader = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True)
     try:
         header = [column_name(cell) for cell in next(reader)]
@@ -195,7 +207,7 @@ def _csv_rows(sample: list[str], lines: Iterator[str], columns: Collection[str],
             else:
                 problem = None
             fields = {column: cell for column, cell in zip(header, cells, strict=False) if column and cell}
-            yield Row(number, fields, problem, True, decimal_comma)
+            yield Row(number, fields, problem, True, decimal_mark)
     except csv.Error as error:
         raise InputError(f"{name}:{skipped + reader.line_num} is not valid CSV: {error}") from None
 

@@ -11,6 +11,9 @@ from aionis.memory.records.clippings import Clipping
 from aionis.memory.records.layout import Layout
 from aionis.memory.records.snapshots import Snapshot, TaskRecord
 
+_STARTERS = Path(__file__).parent
+_CLIPPINGS_NOTE = Path("clippings", "README.md")
+
 
 def _write(path: Path, record: object, *, durable: bool = False) -> None:
     replace_file(path, [msgspec.json.format(msgspec.json.encode(record)), b"\n"], durable=durable)
@@ -27,7 +30,10 @@ def write_clipping(layout: Layout, audience: str, clipping: Clipping) -> None:
 
 
 def write_failure_modes(layout: Layout, counts: Iterable[tuple[str, bytes]]) -> None:
-    _write(layout.failure_modes, {"tasks": {task: msgspec.Raw(encoded) for task, encoded in counts}})
+    starter = msgspec.json.decode((_STARTERS / "failure_modes" / "failure_modes.json").read_bytes())
+    _write(
+        layout.failure_modes, starter | {"tasks": {task: msgspec.Raw(encoded) for task, encoded in counts}}
+    )
 
 
 def write_journal(layout: Layout, text: str) -> None:
@@ -42,12 +48,13 @@ def append_journal(layout: Layout, text: str) -> None:
 def make_folders(layout: Layout) -> None:
     for folder in (layout.priors, layout.policies, layout.clippings):
         make_folder(folder)
+    replace_file(layout.memory / _CLIPPINGS_NOTE, [(_STARTERS / _CLIPPINGS_NOTE).read_bytes()])
 
 
 def remove_all_but(layout: Layout, kept: set[Path]) -> None:
     """Drop what a rebuild did not write. Until then the old files served readers."""
     for path in sorted(layout.memory.rglob("*"), reverse=True):
-        if path.is_file() and path not in kept:
+        if path.is_file() and path not in kept and path != layout.memory / _CLIPPINGS_NOTE:
             path.unlink()
         elif path.parent == layout.clippings and path.is_dir() and not any(path.iterdir()):
             shutil.rmtree(path)

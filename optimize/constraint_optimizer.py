@@ -69,8 +69,9 @@ class Optimizer:
         work = self._find_work(learned)
         self._to_fold = learned.events
         if not self._layout.journal.is_file() or not self._layout.priors.is_dir():
-            writer.make_folders(self._layout)
             restore = "all"
+        if is_first or restore != "nothing":
+            writer.make_folders(self._layout)
         if restore != "nothing":
             work = {stream: _Work(_NEVER) for stream in self._to_restore(restore)} | work
         elif not work and not is_first and self._layout.failure_modes.is_file():

@@ -88,7 +88,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(project, name):
         (dated("02/01/2026", "03/01/2026"), "--date-order"),
         (dated("10:00", "Tuesday"), "not a date"),
         (dated("2999-01-01", "2999-01-02"), "future"),
-        (CLEAN.replace("0.5", '"1,250"'), "decimals or thousands"),
+        ('task,tool,reward,cost\nt,a,1,"1,250"', "decimals or thousands"),
         (CLEAN.replace("positive", "maybe"), "'maybe'"),
         (CLEAN.replace("0.5", "0,5"), "8 cells"),
         (CLEAN.replace("日本語", "fr").encode("cp1252"), "UTF-8"),
@@ -100,6 +100,15 @@ def test_a_file_as_people_save_it_gives_the_clean_result(project, name):
 def test_an_ambiguous_or_wrong_row_is_named_with_its_cause(project, content, cause):
     rejected = project.memory.import_(project.write("outcomes.csv", content)).rejected[0]
     assert cause in rejected.reason and rejected.line in (1, 2)
+
+
+@pytest.mark.parametrize(
+    "row", ['0.5,"1,200","1,200"', "0,5;1.200;1.200", "0,5;1 200;1\N{NO-BREAK SPACE}200,0"]
+)
+def test_other_cells_show_which_mark_groups_thousands(project, row):
+    header = "reward,cost,context.size,task,tool\n".replace(",", mark := ";" if ";" in row else ",")
+    project.memory.import_(project.write("a.csv", f"{header}{row}{mark}t{mark}a"))
+    assert bodies(project) == [{"tool": "a", "reward": 0.5, "cost": 1200, "context": {"size": 1200}}]
 
 
 def test_date_order_settles_an_ambiguous_column(project):

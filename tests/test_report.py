@@ -42,7 +42,7 @@ def test_markdown_keeps_stored_text_out_of_the_markup(project):
         MarkdownIt().enable("table").render(project.cli("report", "--format", "markdown").stdout)
     )
     assert page.css("script, img, a") == []
-    assert [cell.text() for cell in page.css("td")][:4:3] == [HOSTILE, "24"]
+    assert [cell.text() for cell in page.css("td")][:2] == [HOSTILE, "24"]
 
 
 def test_an_empty_store_says_what_to_do(project):

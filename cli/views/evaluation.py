@@ -29,7 +29,7 @@ def replay(found: Replay) -> None:
             ]
             for score in result.policies
         )
-        table(["policy", ">reward", "", ">standard error", ">cost"], rows)
+        table(["policy", ">reward", "~", ">standard error", ">cost"], rows)
         _learning_curve(result)
         say()
 

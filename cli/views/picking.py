@@ -21,8 +21,8 @@ def ranking(entries: list[Ranked], selected: str | None) -> None:
     headers = [
         "",
         "tool",
-        ">reward",
-        "",
+        ">expected",
+        "~",
         ">95% range",
         ">outcomes",
         ">chance",

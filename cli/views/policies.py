@@ -107,12 +107,13 @@ def _task(found: Inspection) -> None:
             bar(view.expected_reward),
             span(view.interval),
             f"{view.count:,}",
+            figure(view.mean_reward),
             view.recent[-8:],
             state(view.state),
         ]
         for view in found.candidates
     )
-    table(["tool", ">reward", "", ">95% range", ">outcomes", "latest", "policy"], rows)
+    table(["tool", ">expected", "~", ">95% range", ">outcomes", ">mean", "latest", "policy"], rows)
     notes = [f"Left out: {view.tool}: {view.excluded.reason}" for view in found.candidates if view.excluded]
     notes += [f"Policy {k.node_id[:8]}, {k.selected_tool}: {k.summary}" for k in found.supporting_knowledge]
     notes += [f"In force: {fix.summary} ({fix.id[:8]})" for fix in found.interventions]

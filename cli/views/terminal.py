@@ -64,17 +64,22 @@ def paragraph(*parts: Part, indent: int = 0) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
-    """A header that starts with > is of a column of figures."""
+    """A header that starts with > is of a column of figures. One that is ~ is dropped if room is short."""
     from rich.table import Table
 
+    cells = [[_text([cell]) for cell in row] for row in rows]
+    widths = [
+        max([len(header), *(row[at].cell_len for row in cells)]) + 2 for at, header in enumerate(headers)
+    ]
+    shown = [at for at, header in enumerate(headers) if header != "~" or sum(widths) - 2 <= _console().width]
     grid = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
-    for header in headers:
+    for header in (headers[at] for at in shown):
         is_figure = header.startswith(">")
         grid.add_column(
-            header.lstrip(">"), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure
+            header.lstrip(">~"), justify="right" if is_figure else "left", overflow="fold", no_wrap=is_figure
         )
-    for row in rows:
-        grid.add_row(*(_text([cell]) for cell in row))
+    for row in cells:
+        grid.add_row(*(row[at] for at in shown))
     _print(grid)
 
 

@@ -1,5 +1,6 @@
 """The plain outcome row. Every other format is first put in this shape."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -27,6 +28,7 @@ _VERDICTS: dict[str, Verdict] = {
     **dict.fromkeys(("neutral", "skip", "skipped"), "neutral"),
 }
 _NO_VALUE = frozenset(("", "null", "none", "na", "n/a", "#n/a", "-"))
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3}){0,2}(?:(?!\1)[.,]\d+)?")
 _name_of = lru_cache(maxsize=4096)(column_name)
 
 
@@ -63,7 +65,7 @@ def number_of(value: object, what: str, row: Row, most: float = MAX_AMOUNT) -> f
         if value.strip().casefold() in _NO_VALUE:
             return None
         try:
-            value = parse_number(value, row.decimal_comma)
+            value = parse_number(value, row.decimal_mark)
         except InputError as error:
             raise InputError(f"{what} {error}") from None
     return values.clean_amount(value, what, most)
@@ -105,7 +107,10 @@ def _cell(text: object, row: Row) -> object:
         return text
     if text.casefold() in ("true", "false"):
         return text.casefold()
-    number = values.number_or_text(text.replace(",", ".") if row.decimal_comma else text)
+    grouped = _THOUSANDS.fullmatch(text)
+    if grouped and (grouped[1] != "." or row.decimal_mark == ","):
+        return parse_number(text, row.decimal_mark)
+    number = values.number_or_text(text.replace(",", ".") if row.decimal_mark == "," else text)
     return text if isinstance(number, str) else number
 
 

@@ -39,11 +39,12 @@ class Run(Struct, kw_only=True):
 
 
 class CandidateView(Struct, kw_only=True):
-    """The estimate is for the context that was given, and null for a candidate that is left out."""
+    """The mean is over all its outcomes. The expectation is for the given context, and null if left out."""
 
     tool: str
     count: int
     mean_reward: float | None
+    mean_interval: tuple[float, float] | None
     positives: int
     negatives: int
     recent: str

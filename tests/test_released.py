@@ -1,0 +1,104 @@
+"""What a release has promised: its public names, and that what it stored still opens."""
+
+import inspect
+import json
+import shutil
+import typing
+
+import msgspec
+from conftest import ROOT
+from test_docs import GENERATOR
+
+import aionis
+from aionis import Aionis, _config
+from aionis.cli import mcp_server
+from aionis.cli.http import rpc, server
+from aionis.memory.records import audits, estimates, failures, guides, inspections, policies, replays
+from aionis.memory.records.events import BODY_TYPES, Event
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def records_in(roots):
+    """Each record type that can be reached from these, with its keys."""
+    for name, schema in msgspec.json.schema_components(roots)[1].items():
+        yield f"record {name}", list(schema.get("properties", ()))
+
+
+def surface():
+    """One line for each public name."""
+    groups = {"export": aionis.__all__, "route": [*server.ROUTES, *server.PAGES, *rpc.METHODS]}
+    for name, command in GENERATOR["commands"]():
+        groups[f"command {name}"] = [flag for p in command.params for flag in p.opts if flag[0] == "-"]
+    modules = (audits, estimates, failures, guides, inspections, policies, replays)
+    names = {name: value for module in modules for name, value in vars(module).items()}
+    results = []
+    for name, method in inspect.getmembers(Aionis, inspect.isfunction):
+        if name == "__init__" or not name.startswith("_"):
+            hints = typing.get_type_hints(method, localns=names)
+            arguments = list(inspect.signature(method).parameters.values())[1:]
+            keys = [
+                f"{at}:{p.name}" if p.kind == p.POSITIONAL_OR_KEYWORD else p.name
+                for at, p in enumerate(arguments)
+            ]
+            if arguments and arguments[-1].kind == arguments[-1].VAR_KEYWORD:
+                keys[-1:] = typing.get_args(hints[arguments[-1].name])[0].__annotations__
+            groups[f"method {name}"] = ["()", *keys]
+            results.append(hints["return"])
+    groups |= {f"mcp {name}": list(types[0].__struct_fields__) for name, types in mcp_server._TOOLS.items()}
+    groups |= dict(records_in([*results, Event, *BODY_TYPES.values(), _config.Config]))
+    return {f"{group}: {key}" for group, keys in groups.items() for key in keys}
+
+
+def pinned():
+    lines = (line.partition(": ") for line in (FIXTURES / "surface.txt").read_text().splitlines())
+    return {f"{group}: {key}" for group, _, keys in lines for key in keys.split()}
+
+
+def test_no_public_name_has_gone():
+    assert pinned() - surface() == set()
+
+
+def test_no_name_has_become_public_by_accident():
+    assert surface() - pinned() == set(), "add them to tests/fixtures/surface.txt, if they are meant to last"
+
+
+def test_a_format_1_store_opens_whole(project):
+    shutil.copytree(FIXTURES / "format-1", project.store)
+    log, memory = project.files("log"), project.memory
+    assert {event["kind"] for event in project.events()} >= {
+        "decision",
+        "outcome",
+        "prior",
+        "govern",
+        "undo",
+        "revision",
+        "step",
+        "delivery",
+        "import",
+        "forget",
+    }
+    project.cli("learn")
+    assert memory.doctor().problems == []
+    assert project.counts("Résumé/1") == {"fast": 12, "ocr": 7}
+    assert project.states("repair") == {"bash": "retired", "edit": "active"}
+    known = memory.inspect("repair").supporting_knowledge[1]
+    assert (known.node_id, known.pinned, known.feedback_positive) == (
+        "e103499b-facd-5176-a41b-02f232e246d1",
+        True,
+        2,
+    )
+    assert memory.suggest("Résumé/1", context={"kind": "scan"}, dry_run=True).excluded[0].tool == "fast"
+    guide = memory.guide("repair", team="web")
+    assert (guide.active_path.title, guide.do_not_use[0].title) == (
+        "Refresh the token",
+        "Lengthen the cookie",
+    )
+    assert memory.rehydrate(guide.rehydrate[0].memory_id, team="web").evidence[0].data == b"\xff raw\n"
+    assert memory.guide("repair", agent="wes").inspect_before_use[0].title == "A private hunch"
+    (run,) = memory.runs().records
+    assert run.state == "persisted"
+    assert memory.explain(run.artifact_refs[0].partition(":")[2], verify=True).verified is not False
+    exported = project.cli("export", "--include-private").stdout.splitlines()
+    assert [json.loads(line)["id"] for line in exported] == [event["id"] for event in project.events()]
+    assert project.files("log") == log
