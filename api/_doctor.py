@@ -131,6 +131,11 @@ def _memory_problems(workspace: Workspace) -> Iterator[Problem]:
             index.catch_up(workspace.progress, until=saved.acts_folded)
             Optimizer(index, workspace.progress, saved.outcomes_folded).learn(outcomes=False)
             index.catch_up()
+            index.progress.outcomes_folded = index.progress.indexed
+            if index.backlog():
+                yield Problem(
+                    kind="memory", where=str(layout.memory), message="a stored act is not in effect yet"
+                )
             if index.progress.purge_due:
                 yield Problem(kind="forget", where=str(layout.log), message="a forget was cut short")
         held, rebuilt = _files_of(layout), _files_of(fresh)

@@ -30,7 +30,9 @@ def _nothing_for(workspace: Workspace, task: str) -> NotFoundError:
     return NotFoundError(f"the task {quoted(task)} has no outcomes{hint}")
 
 
-def evaluate_policy(workspace: Workspace, task: str, policies: list[str] | None) -> PolicyEvaluation:
+def evaluate_policy(
+    workspace: Workspace, task: str, policies: list[str] | None, limits: dict[str, float]
+) -> PolicyEvaluation:
     from aionis.eval.off_policy import evaluate
 
     def latest(index: Index) -> list[Settled]:
@@ -51,7 +53,7 @@ def evaluate_policy(workspace: Workspace, task: str, policies: list[str] | None)
     return evaluate(
         workspace.snapshot(task),
         offers,
-        limits_of(config, {}),
+        limits_of(config, limits),
         outcomes,
         policies or known,
         workspace.progress,

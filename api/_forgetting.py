@@ -4,29 +4,44 @@ from msgspec.structs import replace
 
 from aionis._workspace import Workspace
 from aionis.memory import erasure
+from aionis.memory.index import Index, link
 from aionis.memory.lookup import find_event
 from aionis.memory.records.clippings import Reader
 from aionis.memory.records.errors import InputError
+from aionis.memory.records.events import Step, Undo
 from aionis.memory.records.results import Forgotten
+from aionis.memory.records.values import quoted
+
+
+def _erasable(index: Index, name: str, task: str | None, reader: Reader) -> str:
+    """The id of the event that a key or a shortened id names."""
+    keyed = [
+        found
+        for known in ([task] if task else index.tasks())
+        for found in index.linked_by(link(known, "key", name))[:1]
+    ]
+    if len(keyed) > 1:
+        raise InputError(f"{len(keyed)} tasks have the key {quoted(name)}; pass --task too")
+    event = keyed[0][1] if keyed else find_event(index, name, "event", reader=reader)
+    is_undone = any(undo.read(Undo).target == event.id for undo in index.of_kind("undo", event.task))
+    is_ruling = event.kind in ("undo", "forget") or (event.kind == "step" and event.read(Step).governed)
+    if is_ruling or (event.kind == "govern" and not is_undone):
+        raise InputError(
+            f"{event.id[:8]} is governance, which is kept while it stands; see `aionis govern undo`"
+        )
+    return event.id
 
 
 def forget(workspace: Workspace, selector: erasure.Selector, reader: Reader, confirmed: bool) -> Forgotten:
     if confirmed and workspace.exists:
         # This also finishes a forget that was cut short.
         workspace.learn(outcomes=False)
-    if selector.ids:
-        named = workspace.query(
-            lambda index: [find_event(index, name, "event", reader=reader) for name in selector.ids]
-        )
-        for event in named:
-            if event.kind in ("govern", "undo", "forget"):
-                raise InputError(
-                    f"{event.id[:8]} is a {event.kind} event, which is kept; see `aionis govern undo`"
-                )
-        # An id is exact. The agent only says whose private steps it may name.
-        selector = replace(selector, ids=[event.id for event in named], agent=None)
+    if names := selector.ids:
+        ids = workspace.query(lambda index: [_erasable(index, name, selector.task, reader) for name in names])
+        # An id is exact. The agent and the team only say whose steps it may name.
+        selector = replace(selector, ids=ids, agent=None, team=None)
     with workspace.guarded():
-        selection = erasure.select(workspace.log, selector)
+        selection = erasure.select(workspace.log, selector.matches)
         if confirmed and workspace.exists:
             erasure.erase_damaged(workspace.log, selector.may_match)
     if confirmed and selection.ids:
@@ -37,4 +52,5 @@ def forget(workspace: Workspace, selector: erasure.Selector, reader: Reader, con
         matched=len(selection.ids),
         kinds=dict(selection.kinds),
         tasks=sorted(selection.tasks),
+        kept_acts=selection.kept_acts,
     )

@@ -66,6 +66,8 @@ def _check_names(workspace: Workspace, task: str, tool: str, force: bool) -> Non
     known = [*workspace.task_record(task).candidates, *configured(workspace, task).candidates]
     if tool in known or force:
         return
+    if task in workspace.task_record(tool).candidates:
+        raise NotFoundError(f"{quoted(task)} is a tool of the task {quoted(tool)}; give the task first")
     if hint := did_you_mean(tool, known) if known else task_hint(workspace, task):
         unknown = f"the tool {quoted(tool)} of {quoted(task)}" if known else f"the task {quoted(task)}"
         raise NotFoundError(f"{unknown} is unknown{hint} If not, pass --force")
@@ -131,7 +133,9 @@ def _apply(workspace: Workspace, prefix: str, signature: Signature) -> Governed:
 
     found = [fix for fix in failures(workspace, None).interventions if fix.id.startswith(prefix)]
     if not found:
-        raise NotFoundError(f"no intervention has the id {quoted(prefix)} now; see `aionis failures`")
+        raise NotFoundError(
+            f"no intervention has the id {quoted(prefix)} now; `aionis failures` prints the command for each"
+        )
     if len(found) > 1:
         raise InputError(f"more than one intervention starts with {quoted(prefix)}; give more of the id")
     fix, event_id = found[0], found[0].event_id

@@ -13,6 +13,7 @@ from aionis.router.attention_router import rank
 from aionis.router.bounds import mean_interval
 from aionis.router.constraints import expected_cost, expected_latency
 from aionis.router.contracts import Contracts, TeamMemory
+from aionis.router.specialties import specialties
 from aionis.router.verdicts import judge
 from aionis.router.workflows import find_workflows
 
@@ -78,6 +79,7 @@ def inspect_task(workspace: Workspace, asked: Question, reader: Reader) -> Inspe
         derived_policy=surface.derived_policy,
         policy_contract=surface.policy_contract,
         candidates=[_candidate_view(snapshot, offers[tool], ranked) for tool in order],
+        by_context=[] if asked.context or asked.text else specialties(snapshot, request),
         interventions=[applied.intervention for applied in snapshot.interventions],
         workflows=list(team.workflows),
         snapshot=snapshot.ref,
@@ -94,6 +96,7 @@ def _candidate_view(memory: TaskRecord, offer: Candidate, ranked: Ranking) -> Ca
         mean_interval=None if record.mean_reward is None else mean_interval(record.mean_reward, record.count),
         positives=record.positives,
         negatives=record.negatives,
+        unlabelled=record.unlabelled,
         recent=record.recent,
         expected_reward=entry.expected_reward if entry else None,
         interval=entry.interval if entry else None,

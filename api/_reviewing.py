@@ -1,9 +1,10 @@
 """Puts together the review pack, and applies what a review may do by itself."""
 
-from aionis._deciding import Question
+from aionis._deciding import Question, task_hint
 from aionis._inspecting import inspect_task
-from aionis._workspace import Workspace
+from aionis._workspace import Workspace, warn
 from aionis.memory.records.clippings import Reader
+from aionis.memory.records.errors import NotFoundError
 from aionis.memory.records.policies import (
     ApplyError,
     ApplyResult,
@@ -13,6 +14,7 @@ from aionis.memory.records.policies import (
     Review,
 )
 from aionis.memory.records.snapshots import TaskRecord
+from aionis.memory.records.values import quoted
 from aionis.router import review as advice
 
 
@@ -25,6 +27,10 @@ def review(
         return [workspace.task_record(asked.task)] if asked else workspace.task_records()
 
     layout, memory = workspace.layout, records()
+    if not workspace.exists:
+        warn(f"there is nothing to review: {layout.root} does not exist")
+    elif asked and not memory[0].ref.events and (hint := task_hint(workspace, asked.task)):
+        raise NotFoundError(f"nothing is known of the task {quoted(asked.task)}{hint}")
     found = advice.recommendations(layout, memory)
     applied = [
         _apply(workspace, contract, actor) for contract in found if apply and contract.action != "refresh"

@@ -1,6 +1,7 @@
 """Gives the attempt loop its picks and its records, and logs how far the delivery has come."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -32,8 +33,11 @@ from aionis.memory.records.results import Attempt
 from aionis.memory.records.snapshots import Snapshot
 from aionis.memory.records.values import clean_text, did_you_mean, quoted
 from aionis.pipelines.attempts import Job, Turn, features_of, python_command, run_attempts
+from aionis.pipelines.digest import CANDIDATES as DIGEST_CANDIDATES
 from aionis.pipelines.processes import Sink, shell_command
 from aionis.router.attention_router import decide, rank
+
+_USES_INPUT = re.compile(r"\$(?:IN\b|\{IN\})")
 
 
 class RunOptions(Struct, kw_only=True):
@@ -47,8 +51,13 @@ class RunOptions(Struct, kw_only=True):
 
 def _writer(descriptor: int) -> Sink:
     def write(data: bytes) -> None:
-        with open(descriptor, "wb", closefd=False) as stream:
-            stream.write(data)
+        try:
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise InputError(f"cannot pass on the child's output: {error.strerror}") from None
 
     return write
 
@@ -106,6 +115,16 @@ def _readable(source: Path | None) -> Iterator[Path | None]:
         yield Path(scratch, "input")
 
 
+def _check_input(job: Job) -> None:
+    """A caller's slip must not be recorded as every candidate's failure."""
+    lines = [command.argv[-1] for command in job.commands.values()]
+    is_digest = all(line in DIGEST_CANDIDATES.values() for line in lines)
+    if job.input is None and (is_digest or all(map(_USES_INPUT.search, lines))):
+        raise InputError(f"the candidates of {quoted(job.task)} read a file; pass --input FILE")
+    if is_digest and job.input and job.input.is_dir():
+        raise InputError(f"{job.input} is a folder; pass one document as --input")
+
+
 def run(workspace: Workspace, asked: Question, options: RunOptions, draw: Callable[[], float]) -> Run:
     config = configured(workspace, asked.task)
     job = job_for(workspace, config, asked, options)
@@ -113,10 +132,7 @@ def run(workspace: Workspace, asked: Question, options: RunOptions, draw: Callab
         raise InputError(
             f"cannot write the output {job.output}; check that its folder exists and is writable"
         )
-    if job.input is None and any(
-        "aionis.pipelines.digest" in command.argv[-1] for command in job.commands.values()
-    ):
-        raise InputError("digest needs a document; pass --input FILE")
+    _check_input(job)
     with _readable(job.input) as job.input:
         asked.context = dict(sorted((features_of(job.input) | asked.context).items()))
         asked.candidates = list(job.commands)

@@ -20,7 +20,6 @@ from aionis.memory.records.values import check_nesting, did_you_mean, quoted
 from aionis.memory.rows import Row, column_name, read_rows
 
 Reject = Callable[[int, str], None]
-Rows = list[tuple[int, Draft]]
 
 _ADAPTERS: dict[str, Callable[[Row, Times], Iterator[Fields]] | None] = {
     "plain": None,
@@ -71,6 +70,7 @@ class Source:
         self.is_empty = not sample
         self._columns = self._check_map([row for row in sample if not row.problem])
         self.format = options.format or self._detect(sample)
+        self.ignored_columns = self._ignored_in(sample)
         self._adapter = _ADAPTERS[self.format]
 
     def _check_map(self, sample: list[Row]) -> dict[str, str]:
@@ -95,6 +95,19 @@ class Source:
                 raise InputError(f"{self.name} has no values in a column {quoted(column)}{hint}")
             columns[field] = column
         return columns
+
+    def _ignored_in(self, sample: list[Row]) -> list[str]:
+        if self.format != "plain":
+            return []
+        read = {
+            *plain.FIELDS,
+            *plain.ALIASES,
+            *(column_name(name).partition(".")[0] for name in self._columns.values()),
+        }
+        if any(plain.lookup(row.fields, self._columns.get("tool", "tool")) is None for row in sample):
+            read.add("id")
+        names = dict.fromkeys(name for row in sample for name in row.fields)
+        return [name for name in names if column_name(name).partition(".")[0] not in read]
 
     def _detect(self, sample: list[Row]) -> str:
         for row in sample:

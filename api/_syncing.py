@@ -57,9 +57,12 @@ def _fingerprint(event: Event) -> int:
 
 def sync(workspace: Workspace, url: str, include_private: bool) -> Synced:
     with workspace.guarded(), TemporaryDirectory(prefix="aionis-sync-") as spool:
-        return _Sync(
-            workspace, Segments(open_remote(url, workspace.layout), Path(spool)), include_private
-        ).run()
+        segments = Segments(open_remote(url, workspace.layout), Path(spool))
+        first = _Sync(workspace, segments, include_private)
+        result = first.run()
+        if first.has_erased_more:
+            result.purged += _Sync(workspace, segments, include_private).run().purged
+        return result
 
 
 class _Sync:
@@ -68,6 +71,8 @@ class _Sync:
         self._name = f"{segments.remote.address}\0{include_private}"
         self._on_remote: set[int] = set()
         self._tainted: set[str] = set()
+        self._erased: set[str] = set()
+        self.has_erased_more = False
         self._result = Synced(
             remote=segments.remote.address,
             pushed=0,
@@ -82,12 +87,18 @@ class _Sync:
         workspace, result = self._workspace, self._result
         learns = workspace.learns_at_once
         names = self._segments.names()
+        result.remote_was_empty = not names
         contact = workspace.update(self._load)
         fetched = self._fetch(contact, names)
         result.pulled = workspace.update(lambda index: self._pull(index, fetched))
+        erased_before = len(self._erased)
         result.changes = workspace.learn(outcomes=learns).changes
         self._push(contact)
-        self._tidy(contact, workspace.query(Index.erased))
+        self._tidy(contact, erased := workspace.query(Index.erased))
+        # What we erased in turn may lie in any segment, so a second sync must compare everything.
+        self.has_erased_more = len(erased) > erased_before
+        if self.has_erased_more:
+            return result
         state = msgspec.json.encode(contact)
         workspace.update(
             lambda index: index.db.execute(
@@ -152,14 +163,14 @@ class _Sync:
             index, [found for name in names for found in self._parcels(name, True)]
         )
         exchange.adopt(index, tombstones)
-        erased, pulled = index.erased(), len(tombstones)
+        self._erased, pulled = index.erased(), len(tombstones)
 
         def parcels() -> Iterator[exchange.Parcel]:
             for done, name in enumerate(names):
                 self._workspace.progress("pulling", done, len(names))
                 for parcel in self._parcels(name):
                     self._on_remote.add(_fingerprint(parcel.event))
-                    if parcel.event.id in erased:
+                    if parcel.event.id in self._erased:
                         self._tainted.add(name)
                     yield parcel
 

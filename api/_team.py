@@ -20,7 +20,9 @@ from aionis.router.contracts import Contracts
 from aionis.router.guides import GuideRequest, compile_guide
 from aionis.router.relevance import Scorer, lexical_scores, related_tasks
 
-_LOOKS_LIKE_PATH = re.compile(r"\S*(?:/\S*|\.[A-Za-z]\w{0,7})")
+_LOOKS_LIKE_PATH = re.compile(
+    r"[\w.~-]*/[\w./-]*[^\W\d][\w./-]*|\S+\.[A-Za-z]\w{0,7}|[\w ./-]+\.(?:txt|log|out)"
+)
 
 
 def _read_evidence(source: EvidenceSource) -> tuple[str, bytes]:

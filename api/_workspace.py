@@ -183,12 +183,14 @@ class Workspace:
             warn("memory or its index was missing; rebuilt it from the log")
         return learned
 
-    def _fold(self, index: "Index", outcomes: bool, restore: "Restore") -> "Learned":
+    def _fold(
+        self, index: "Index", outcomes: bool, restore: "Restore", outcomes_before: int | None = None
+    ) -> "Learned":
         from aionis.optimize.constraint_optimizer import Optimizer
 
-        if not outcomes and index.progress.is_unfolded:
+        if not outcomes and index.progress.is_unfolded and outcomes_before is None:
             outcomes = self.learns_at_once
-        return Optimizer(index, self.progress).learn(outcomes=outcomes, restore=restore)
+        return Optimizer(index, self.progress, outcomes_before).learn(outcomes=outcomes, restore=restore)
 
     def query(self, ask: Callable[["Index"], Result], *, before_write: bool = False) -> Result:
         """Ask the index, once it has caught up with the log. `ask` may be called twice."""
@@ -221,6 +223,7 @@ class Workspace:
         """An index that is damaged, or that holds what was erased, is dropped and built again."""
         from aionis.memory.index import Index, StaleIndexError, drop_index
 
+        outcomes_before = None
         try:
             with closing(Index(self.log)) as index:
                 index.check_against_log()
@@ -229,6 +232,7 @@ class Workspace:
                     return use(index)
                 from aionis.memory.erasure import purge
 
+                outcomes_before = None if index.progress.is_unfolded else index.progress.outcomes_folded
                 purge(index)
         except (StaleIndexError, sqlite3.DatabaseError) as error:
             if getattr(error, "sqlite_errorname", "").startswith(_DISK_ERRORS):
@@ -238,5 +242,5 @@ class Workspace:
             drop_index(self.layout)
         with closing(Index(self.log)) as index:
             index.catch_up(self.progress)
-            self._fold(index, False, "nothing")
+            self._fold(index, False, "nothing", outcomes_before)
             return use(index)

@@ -25,6 +25,10 @@ _COMMON = "Every command"
 _RAW_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]")
 
 
+class OutputError(Exception):
+    """Standard output refused what was written to it."""
+
+
 def complain(line: str) -> None:
     with suppress(OSError):
         print(one_line(line), file=sys.stderr)
@@ -43,9 +47,11 @@ def write_out(data: bytes) -> bool:
     try:
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return False
+        if isinstance(error, BrokenPipeError):
+            return False
+        raise OutputError(f"the output cannot be written: {error.strerror}") from None
     return True
 
 

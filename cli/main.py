@@ -8,7 +8,7 @@ from importlib import import_module
 
 import typer
 
-from aionis.cli.door import add_common_options, complain, show_warning
+from aionis.cli.door import OutputError, add_common_options, complain, show_warning, write_out
 from aionis.memory.records.errors import AionisError, AionisWarning, InputError
 
 # Each command's module under `commands/`, by the purpose that `--help` lists it under.
@@ -27,6 +27,8 @@ _COMMANDS = {
 }
 _VALUED_OPTIONS = ("--store", "--tenant", "--scope")
 _OWN_FAILURE_OF_RUN = 125
+_RECORDING = ("feedback", "observe", "handoff", "govern")
+_ACTS = ("retire", "reactivate", "pin", "apply", "undo")
 
 
 def _root(
@@ -40,7 +42,7 @@ def _root(
     if version:
         from aionis import __version__
 
-        print(f"aionis {__version__}")
+        write_out(f"aionis {__version__}\n".encode())
     elif context.invoked_subcommand is None:
         raise InputError("name a command; see `aionis --help`")
 
@@ -78,11 +80,18 @@ def _invoke(arguments: list[str]) -> int:
         return command.main(arguments, "aionis", standalone_mode=False) or 0
     except AionisError as error:
         message, code = str(error), error.exit_code
+    except OutputError as error:
+        if name in _RECORDING:
+            # A failure now would make the caller send again what is already stored.
+            complain(f"warning: it is stored, but {error}")
+            return 0
+        message, code = str(error), 2
+    except OSError as error:
+        message, code = f"cannot use {error.filename or 'a file'}: {error.strerror}", 2
     except typer.TyperException as error:
-        message, code = (
-            f"{error.format_message().rstrip('.')}; see `aionis {f'{name} ' if name else ''}--help`",
-            2,
-        )
+        path = context.command_path if (context := getattr(error, "ctx", None)) else "aionis"
+        hint = f"try `aionis govern {arguments[0]}`" if arguments[0] in _ACTS else f"see `{path} --help`"
+        message, code = f"{error.format_message().rstrip('.')}; {hint}", 2
     except typer.Abort:
         return 130
     complain(f"error: {message}")
@@ -98,15 +107,10 @@ def main() -> None:
     # Matrices here are small, and the library's threads would only add to start-up. A child keeps its own.
     if arguments[0] != "run":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        code = _invoke(arguments)
-        sys.stdout.flush()
-    except OSError as error:
-        # Whoever read our output has gone, or its disk is full. The work itself is done.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        code = 0 if isinstance(error, BrokenPipeError) else 2
-        if code:
-            complain(f"error: cannot write the output: {error.strerror}")
+    for name, mode in (("stdin", "r"), ("stdout", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    code = _invoke(arguments)
     # The process is about to end, so spare it a last search for garbage.
     gc.freeze()
     # A host may take any other code from its hook as an order to block.

@@ -86,7 +86,7 @@ class _Observe(_AsAgent, kw_only=True):
     about: str | None = None
     file: Annotated[list[str], Meta(description="Names of the files that the step touched.")] | None = None
     tool: list[str] | None = None
-    check: Annotated[list[str], Meta(description="Acceptance checks.")] | None = None
+    acceptance_check: list[str] | None = None
     next_action: str | None = None
     evidence: (
         Annotated[str | list[str], Meta(description="Raw text, such as test output. Not a path.")] | None
@@ -144,7 +144,7 @@ def _schema(record: type[Struct]) -> dict[str, Any]:
     return schema | ({"$defs": parts} if parts else {})
 
 
-def _describe(name: str, fixed: dict[str, str]) -> types.Tool:
+def _describe(name: str, fixed: dict[str, str | None]) -> types.Tool:
     arguments, result = map(_schema, _TOOLS[name])
     arguments["properties"] = {
         key: value for key, value in arguments["properties"].items() if key not in fixed
@@ -160,7 +160,7 @@ def _describe(name: str, fixed: dict[str, str]) -> types.Tool:
     )
 
 
-def _call(memory: Aionis, name: str, given: dict[str, Any], fixed: dict[str, str]) -> Struct:
+def _call(memory: Aionis, name: str, given: dict[str, Any], fixed: dict[str, str | None]) -> Struct:
     if name == "feedback" and "decision_id" in given:
         given["decision"] = given.pop("decision_id")
     try:
@@ -181,7 +181,8 @@ def _call(memory: Aionis, name: str, given: dict[str, Any], fixed: dict[str, str
 
 
 def serve_stdio(memory: Aionis, identity: dict[str, str | None], allow_govern: bool) -> None:
-    fixed = {key: value for key, value in identity.items() if value is not None}
+    # A fixed agent with a free team could still read any team's notes.
+    fixed = {key: value for key, value in identity.items() if value is not None or identity["agent"]}
     names = [name for name in _TOOLS if allow_govern or name != "govern"]
 
     async def list_tools(_context: object, _page: object) -> types.ListToolsResult:

@@ -17,6 +17,8 @@ from aionis.optimize.experience import Experience, remember
 from aionis.optimize.fitting import fit
 from aionis.router.attention import estimate
 from aionis.router.attention_router import rank
+from aionis.router.constraints import expected_cost
+from aionis.router.guardrails import ignored_keys
 
 Column = NDArray[np.float64]
 
@@ -57,13 +59,15 @@ def evaluate(
     observational = len(known) < min(MIN_EFFECTIVE_ROWS, len(rows))
     used = rows if observational else known
     rewards = np.array([row.reward for row in used])
+    costs = {tool: expected_cost(offer, memory.record_of(tool)) for tool, offer in offers.items()}
     return PolicyEvaluation(
         task=memory.task,
         rows=len(used),
         rows_without_propensity=len(rows) - len(known),
         observational=observational,
+        limits=limits,
         logged=_estimate(float(rewards.mean()), rewards - rewards.mean(), 1 / len(used) ** 2),
-        estimates=[_value_of(name, used, observational) for name in policies],
+        estimates=[_value_of(name, used, observational, costs) for name in policies],
     )
 
 
@@ -84,7 +88,6 @@ def _cross_fit(
     """Each row is scored by a model fitted to the other folds. A run's attempts share a fold."""
     runs: dict[str, int] = {}
     folds = [runs.setdefault(found.outcome.run_id or found.id, len(runs)) % _FOLDS for found in outcomes]
-    ignored = frozenset(key for applied in memory.interventions if (key := applied.intervention.ignore_key))
     everyone = sorted({found.outcome.tool or "" for found in outcomes})
     rows: dict[int, _Row] = {}
     for fold in range(_FOLDS):
@@ -97,7 +100,7 @@ def _cross_fit(
             tools=memory.tools,
             policies=memory.policies,
             interventions=memory.interventions,
-            model=fit(experience, ignored),
+            model=fit(experience, ignored_keys(memory.interventions)),
         )
         seen: dict[str, tuple[dict[str, float], str | None]] = {}
         for at in (at for at, place in enumerate(folds) if place == fold):
@@ -149,7 +152,9 @@ def _policy(name: str) -> _Policy:
     return lambda row: {name: 1.0} if name in row.expected else None
 
 
-def _value_of(name: str, all_rows: Sequence[_Row], observational: bool) -> PolicyValue:
+def _value_of(
+    name: str, all_rows: Sequence[_Row], observational: bool, costs: dict[str, float | None]
+) -> PolicyValue:
     value = PolicyValue(
         policy="learned" if name == "learned" else "uniform" if name == "uniform" else "fixed",
         tool=None if name in ("learned", "uniform") else name,
@@ -162,6 +167,9 @@ def _value_of(name: str, all_rows: Sequence[_Row], observational: bool) -> Polic
     if not pairs:
         value.advice = "no logged decision offered a candidate that this policy may pick"
         return value
+    spent = [(share, costs.get(tool)) for _, shares in pairs for tool, share in shares.items()]
+    if all(cost is not None for _, cost in spent):
+        value.expected_cost = sum(share * (cost or 0.0) for share, cost in spent) / len(pairs)
     rewards = np.array([row.reward for row, _ in pairs])
     weights = np.array(
         [shares.get(row.tool, 0.0) / (1 if observational else row.propensity or 1) for row, shares in pairs]

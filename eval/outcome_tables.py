@@ -20,6 +20,7 @@ from aionis.memory.records.values import (
     flatten_context,
     quoted,
 )
+from aionis.memory.formats.plain import context_cell
 from aionis.memory.rows import Row, parse_number, read_rows
 
 
@@ -79,17 +80,9 @@ def _case(row: Row) -> Case:
     clean_candidates(rewards)
     context = flatten_context(_nested(fields, "context"))
     for key, cell in _columns(fields, "context").items():
-        context[key] = _number_or_label(cell, row.decimal_mark) if row.is_csv else cell
+        context[key] = context_cell(cell, row) if row.is_csv else cell
     text = clean_text(fields.get("text"), "text")
     return Case(clean_context(context), text, rewards, _amounts(row, "cost"))
-
-
-def _number_or_label(cell: str, decimal_mark: str | None) -> str | float:
-    try:
-        number = parse_number(cell, decimal_mark)
-    except InputError:
-        return cell
-    return number if isfinite(number) else cell
 
 
 def _amounts(row: Row, group: str, most: float = MAX_AMOUNT) -> dict[str, float]:

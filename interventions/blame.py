@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from aionis.interventions.contrasts import chance_of_gap
 from aionis.interventions.trials import Trial
 from aionis.memory.records.decisions import Condition
 from aionis.memory.records.failures import Blame, Rate
 
 _WORKS = 0.5
+_LUCK = 0.05
 _FAILS_TOO = 0.8
 
 
@@ -41,12 +43,14 @@ class Comparison(Struct):
     own: Rate
     rivals: dict[str, Rate]
     where: str
+    is_matched: bool
 
     def blame(self) -> tuple[Blame, str]:
         if not self.rivals:
             return "unknown", f"no other tool was tried {self.where}"
         best = best_of(self.rivals)
-        if best and self.rivals[best].share <= self.own.share / 2:
+        is_clear = best and (self.is_matched or chance_of_gap(self.own, self.rivals[best]) <= _LUCK)
+        if best and is_clear and self.rivals[best].share <= self.own.share / 2:
             rate = self.rivals[best]
             return (
                 "tool",
@@ -69,4 +73,6 @@ def compare(
     else:
         alike, where = list(trials), "on this task"
     rates = rates_by_tool(alike)
-    return Comparison(rates.pop(tool, Rate(0, 0)), rates, where)
+    return Comparison(
+        rates.pop(tool, Rate(0, 0)), rates, where, is_matched=alike is shared or condition is not None
+    )

@@ -21,6 +21,7 @@ _CONDITIONS_PER_TOOL = 3
 _HOPELESS = 0.9
 _CHRONIC = 0.5
 _CLEAN_RUN = 5
+_NOT_STARTED = (126, 127)
 _ID_LIKE_VALUES = 20
 
 
@@ -100,7 +101,10 @@ class _Diagnosis:
     def describe(self) -> None:
         cluster = self._cluster
         cluster.condition = self._contrasts[0].condition if self._contrasts else None
-        if self._members:
+        if cluster.exit_status in _NOT_STARTED:
+            cluster.blame = "tool"
+            cluster.blame_reason = f"its command could not start: exit status {cluster.exit_status}"
+        elif self._members:
             comparison = compare(self._tool, cluster.condition, self._members, self._trials)
             cluster.blame, cluster.blame_reason = comparison.blame()
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,18 +10,15 @@ import msgspec
 from msgspec import Struct
 
 from aionis.memory.files import TEMPORARY_SUFFIX, replace_file
-from aionis.memory.index import Index, drop_index
+from aionis.memory.index import Index, drop_index, parents_of
 from aionis.memory.log import Draft, Log
-from aionis.memory.records.decisions import Decision
 from aionis.memory.records.events import (
     DamagedEventError,
     Delivery,
     Event,
     Outcome,
-    Revision,
     Step,
     Tombstone,
-    Undo,
     decode_envelope,
     is_damaged,
     parse_event,
@@ -40,26 +37,40 @@ class Selector(Struct, kw_only=True):
     ids: list[str] = []
     task: str | None = None
     agent: str | None = None
+    team: str | None = None
     run_id: str | None = None
+    containing: str | None = None
 
     def matches(self, event: Event, body: Any) -> bool:
+        # These go only with their target, or what they ruled out would return.
+        if event.kind == "undo" or getattr(body, "governed", False):
+            return False
         return (
-            (not self.ids or event.id in self.ids)
+            (event.id in self.ids if self.ids else event.kind != "govern")
             and self.task in (None, event.task)
             and self.agent in (None, event.actor, getattr(body, "agent", None))
+            and self.team in (None, getattr(body, "team", None))
             and self.run_id in (None, getattr(body, "run_id", None))
+            and (self.containing is None or self._is_in(bytes(event.body)))
         )
+
+    def _is_in(self, data: bytes) -> bool:
+        wanted = msgspec.json.encode(self.containing or "")[1:-1].decode()
+        return wanted.casefold() in data.decode(errors="replace").casefold()
 
     def may_match(self, damaged_line: bytes) -> bool:
         """A damaged line cannot be parsed, so it goes if it holds the names asked for."""
-        names = [name for name in (self.task, self.agent, self.run_id) if name]
-        return not self.ids and all(msgspec.json.encode(name) in damaged_line for name in names)
+        names = [
+            msgspec.json.encode(name) for name in (self.task, self.agent, self.team, self.run_id) if name
+        ]
+        return not self.ids and all(name in damaged_line for name in names) and self._is_in(damaged_line)
 
 
 class Selection(Struct):
     ids: set[str] = set()
     kinds: Counter[str] = msgspec.field(default_factory=Counter)
     tasks: set[str] = set()
+    kept_acts: int = 0
 
 
 def _events(log: Log) -> Iterator[tuple[Event, Any]]:
@@ -72,36 +83,29 @@ def _ties(event: Event, body: Any) -> tuple[list[str], list[str]]:
     """The names that go with this event, and the names that take it along."""
     if isinstance(body, Outcome):
         shared = [name for name in (body.decision, body.key and f"{event.task}\0{body.key}") if name]
-        return shared, [*shared, body.import_id or ""]
-    if isinstance(body, Step):
-        return [], [body.retracts or "", "" if body.handoff else body.about or ""]
+        return shared, [*shared, *parents_of(body)]
     if isinstance(body, Delivery):
         return [body.delivery_id], [body.delivery_id, *(ref.partition(":")[2] for ref in body.artifact_refs)]
-    if isinstance(body, Undo):
-        return [], [body.target]
-    if isinstance(body, Revision):
-        return [], [body.cause]
-    if isinstance(body, Decision):
-        return [], [event.id]
-    return [], [getattr(body, "import_id", None) or ""]
+    return [], [event.id, *parents_of(body)]
 
 
-def select(log: Log, selector: Selector) -> Selection:
-    """What matches, with all that repeats or answers it. Governance and tombstones stay."""
-    selection, names, grew = Selection(), set[str](), True
+def select(log: Log, matches: Callable[[Event, Any], bool], erased: Collection[str] = ()) -> Selection:
+    """What matches or follows from the erased, with all that repeats or answers it. Tombstones stay."""
+    selection, names, grew = Selection(), set(erased), True
     while grew:
-        grew = False
+        grew, selection.kept_acts = False, 0
         for event, body in _events(log):
-            if event.id in selection.ids or event.kind in ("govern", "forget"):
+            if event.id in selection.ids or event.kind == "forget":
                 continue
             gives, follows = _ties(event, body)
-            # An undo goes only with its target, or what it took back would return.
-            if (event.kind != "undo" and selector.matches(event, body)) or not names.isdisjoint(follows):
+            if matches(event, body) or not names.isdisjoint(follows):
                 selection.ids.add(event.id)
                 selection.kinds[event.kind] += 1
                 selection.tasks.update([event.task] if event.task else [])
                 names.update(gives, [event.id])
                 grew = True
+            else:
+                selection.kept_acts += event.kind == "govern" and event.task in selection.tasks
     return selection
 
 
@@ -122,6 +126,10 @@ def erase_damaged(log: Log, is_unwanted: Callable[[bytes], bool]) -> int:
 def purge(index: Index) -> None:
     """Carry out the tombstones, and drop the index. Killed at any point, it can be done again."""
     log, erased = index.log, index.erased()
+    # Another store may have answered an event before it heard that the event was erased.
+    if followers := select(log, lambda *_: False, erased).ids - erased:
+        log.append(tombstones(followers))
+        erased |= followers
     kept, freed = set[str](), set[str]()
     for event, body in _events(log):
         if isinstance(body, Step):

@@ -24,7 +24,8 @@ def sync_folder(folder: Path) -> None:
 
 def make_folder(folder: Path, *, durable: bool = False) -> None:
     if not folder.is_dir():
-        make_folder(folder.parent, durable=durable)
+        if not folder.parent.exists():
+            make_folder(folder.parent, durable=durable)
         folder.mkdir(exist_ok=True)
         if durable:
             sync_folder(folder.parent)

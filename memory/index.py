@@ -22,8 +22,10 @@ from aionis.memory.records.events import (
     Event,
     Outcome,
     Prior,
+    Revision,
     Step,
     Tombstone,
+    Undo,
     decode_envelope,
     parse_event,
 )
@@ -109,6 +111,18 @@ def links_of(task: str | None, body: object) -> list[int]:
     return [link(task, kind, name) for kind, name in names if name is not None]
 
 
+def parents_of(body: object) -> list[str]:
+    """The events that this one repeats or answers. It is erased with any of them."""
+    names: tuple[str | None, ...] = ()
+    if isinstance(body, Outcome | Prior):
+        names = (getattr(body, "decision", None), body.import_id)
+    elif isinstance(body, Step):
+        names = (body.retracts, None if body.handoff else body.about)
+    elif isinstance(body, Undo | Revision):
+        names = (body.target if isinstance(body, Undo) else body.cause,)
+    return [name for name in names if name]
+
+
 def supersedes(event: Event, held: Event) -> bool:
     """Two stores that import one row give it one id. Everywhere, the same copy must win."""
     return (event.time, event.origin, event.seq) < (held.time, held.origin, held.seq)
@@ -175,7 +189,8 @@ class Index:
         rows: list[_Row] = []
         links: list[tuple[int, int]] = []
         damaged: list[int] = []
-        saw_tombstone = False
+        parents: set[str] = set()
+        has_erased = self.db.execute("SELECT 1 FROM erased LIMIT 1").fetchone() is not None
         position, line = 0, b""
         for position, line in takewhile(lambda found: found[0] < until, self.log.read(self.progress.indexed)):
             try:
@@ -189,23 +204,25 @@ class Index:
                     stream = STEPS_OF + audience_of(body)
                 elif isinstance(body, Tombstone):
                     self.db.executemany("INSERT OR IGNORE INTO erased VALUES (?)", zip(body.ids))
-                    saw_tombstone = True
+                    has_erased = True
+                    self._insert(rows, links)
+                    self.progress.purge_due |= bool(self.with_ids(body.ids))
+            if has_erased:
+                parents.update(parents_of(body), [event.id])
             rows.append((position, len(line), event.id, event.task, stream, event.kind, event.time))
             if refs := links_of(event.task, body):
                 links += [(ref, position) for ref in refs]
             if len(rows) == _BATCH:
                 self._insert(rows, links)
+                self.progress.purge_due |= bool(self.erased_among(list(parents)))
+                parents.clear()
                 sizes, (segment, offset) = self.log.sizes(), split_position(position)
                 done = offset + sum(size for number, size in sizes.items() if number < segment)
                 on_progress("indexing", done, sum(sizes.values()))
         if not line:
             return
         self._insert(rows, links)
-        if (
-            saw_tombstone
-            and self.db.execute("SELECT 1 FROM erased JOIN events USING (id) LIMIT 1").fetchone()
-        ):
-            self.progress.purge_due = True
+        self.progress.purge_due |= bool(parents and self.erased_among(list(parents)))
         self.progress.damaged_lines += len(damaged)
         self.progress.indexed = position + len(line)
         self.progress.last_line = (position, len(line), zlib.crc32(line))
@@ -305,9 +322,11 @@ class Index:
         return {row[0] for row in self.db.execute(query, [msgspec.json.encode(ids).decode()])}
 
     def backlog(self) -> int:
-        """Outcomes that wait for `learn`."""
-        query = "SELECT count(*) FROM events WHERE position >= ? AND kind = 'outcome'"
-        return int(self.db.execute(query, (self.progress.outcomes_folded,)).fetchone()[0])
+        """Events that wait for `learn`: outcomes that were told to, and acts whose step was cut short."""
+        query = """SELECT count(*) FROM events NOT INDEXED WHERE position >= min(?1, ?2)
+                   AND stream IS NOT NULL AND position >= CASE kind WHEN 'outcome' THEN ?1 ELSE ?2 END"""
+        progress = self.progress
+        return int(self.db.execute(query, (progress.outcomes_folded, progress.acts_folded)).fetchone()[0])
 
     def latest(self) -> Event | None:
         return next((event for _, event in self._select("1 ORDER BY position DESC LIMIT 1")), None)

@@ -21,7 +21,8 @@ def find_event(
     )
     found = list(islice(matches, 2))
     if not found:
-        raise NotFoundError(f"no {what} has the id {quoted(prefix)} in this scope; see `aionis log`")
+        where = "this scope" if reader is None else "this scope, for this --agent and --team"
+        raise NotFoundError(f"no {what} has the id {quoted(prefix)} in {where}; see `aionis log`")
     if len(found) > 1:
         raise InputError(f"more than one {what} starts with {quoted(prefix)}; give more of the id")
     return found[0]

@@ -1,12 +1,13 @@
 """The two kinds of remote: a folder, and an object store. Both hold flat, write-once files."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from aionis.memory.files import replace_file
 from aionis.memory.records.errors import InputError, MissingExtraError, StoreError
@@ -29,10 +30,12 @@ class Remote(Protocol):
 
 def open_remote(url: str, layout: Layout) -> Remote:
     """A remote has a folder for each tenant and scope, named as in a store."""
-    folder, parts = layout.root.relative_to(layout.store), urlsplit(url)
-    if "://" in url and parts.scheme != "file":
+    folder, path = layout.root.relative_to(layout.store), re.fullmatch(r"(?i)file://[^/]*(/.*)", url)
+    if "://" in url and not url.lower().startswith("file:"):
         return _ObjectRemote(url, folder.as_posix())
-    root = Path(unquote(parts.path) if "://" in url else url).expanduser().resolve()
+    if "://" in url and not path:
+        raise InputError(f"{url} names no folder; write file:///absolute/path, or just the path")
+    root = Path(os.path.expanduser(unquote(path[1]) if path else url)).resolve()
     if root.is_relative_to(layout.store.resolve()) or (root / folder / "log").is_dir():
         raise InputError(f"{root} is a store, or inside one; sync both stores to a folder of its own")
     return _FolderRemote(root / folder)

@@ -21,6 +21,7 @@ from aionis.memory.records.values import quoted
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
+_END = "\uffff"  # Follows the last line. It joins a row only if a quote is still open.
 _NOT_UTF8 = "it is not UTF-8 text; save the file as UTF-8"
 _BINARY = {b"PK\x03\x04": "a workbook or zip file", b"\xd0\xcf\x11\xe0": "a workbook", b"PAR1": "Parquet"}
 # Numbers whose last separator can only be a decimal mark.
@@ -28,6 +29,7 @@ _DECIMAL = re.compile(
     r"-?(?:(?:0|\d{4,})(?=[.,]\d{3}$)|[\d\s']+(?![.,]\d{3}$)|[\d.]+(?=,\d\d?$)|[\d,]+(?=\.\d\d?$))([.,])\d+"
 )
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
+_PADDED = re.compile(r"(-?\d+)[.,](\d+)")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -182,30 +184,53 @@ def _decimal_mark(sample: list[str], delimiter: str) -> str | None:
     return "," if "," in marks and (delimiter != "," or len(marks) == 1) else "." if marks else None
 
 
+def _padded_columns(sample: list[str], delimiter: str, header: list[str]) -> list[int]:
+    """Context columns with a fixed number of decimals: there 2.50 is a number, though 3.10 alone is text."""
+    rows = [next(csv.reader([line[:100_000]], delimiter=delimiter), []) for line in sample]
+    padded = []
+    for at in (at for at, name in enumerate(header) if name.startswith("context.")):
+        found = [_PADDED.fullmatch(cell) for row in rows if len(row) > at and (cell := row[at].strip())]
+        shapes = {(number[1], len(number[2])) for number in found if number}
+        wholes, places = {whole for whole, _ in shapes}, {count for _, count in shapes}
+        # Versions mostly share their first number.
+        if all(found) and len(places) == 1 and (len(wholes) > 1 or wholes == {"0"}):
+            padded.append(at)
+    return padded
+
+
 def _csv_rows(sample: list[str], lines: Iterator[str], columns: Collection[str], name: str) -> Iterator[Row]:
     if "\0" in sample[0]:
         raise InputError(f"{name} is a binary file; give CSV or JSON Lines")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_EXPORT_LINE_BYTES))
     delimiter, skipped = _find_header(sample, columns)
     decimal_mark = _decimal_mark(sample[skipped + 1 :], delimiter)
-    reader = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        chain(islice(lines, skipped, None), [_END]), delimiter=delimiter, skipinitialspace=True
+    )
     try:
         header = [column_name(cell) for cell in next(reader)]
         if repeated := next((cell for cell in header if cell and header.count(cell) > 1), None):
             raise InputError(f"{name} has two columns named {quoted(repeated)}; rename one")
-        end = reader.line_num
+        end, padded = reader.line_num, _padded_columns(sample[skipped + 1 :], delimiter, header)
         for raw in reader:
             number, end = skipped + end + 1, reader.line_num
             cells = [cell.strip() for cell in raw]
             joined = "".join(cells)
-            if not joined.strip("\x1a") or (column_name(cells[-1]) == header[-1] and _is(cells, header)):
+            if not joined.strip(f"\x1a{_END}") or (
+                column_name(cells[-1]) == header[-1] and _is(cells, header)
+            ):
                 continue
-            if any(cells[len(header) :]):
+            if joined.endswith(_END):
+                problem = "a quote opens here and never closes, so no later row could be read"
+            elif any(cells[len(header) :]):
                 problem = f"it has {len(cells)} cells, but the header has {len(header)}; quote the text"
             elif not joined.isascii() and _UNDECODED.search(joined):
                 problem = _NOT_UTF8
             else:
                 problem = None
+            for at in padded:
+                if at < len(cells) and (number_parts := _PADDED.fullmatch(cells[at])):
+                    cells[at] = cells[at][: number_parts.start(2) + max(len(number_parts[2].rstrip("0")), 1)]
             fields = {column: cell for column, cell in zip(header, cells, strict=False) if column and cell}
             yield Row(number, fields, problem, True, decimal_mark)
     except csv.Error as error:

@@ -51,20 +51,23 @@ class _Work(Struct):
 
 
 class Optimizer:
-    def __init__(self, index: Index, on_progress: OnProgress = no_progress, outcomes_before: int = 0) -> None:
+    def __init__(
+        self, index: Index, on_progress: OnProgress = no_progress, outcomes_before: int | None = None
+    ) -> None:
         """Outcomes that stand before the log position `outcomes_before` are folded, even if others wait."""
         self._index = index
         self._layout = index.log.layout
         self._on_progress = on_progress
         self._folded = self._to_fold = 0
-        self._outcomes_before = max(index.progress.outcomes_folded, outcomes_before)
+        self._outcomes_before = max(index.progress.outcomes_folded, outcomes_before or 0)
+        self._knows_what_waited = outcomes_before is not None
 
     def learn(self, *, outcomes: bool = True, restore: Restore = "nothing") -> Learned:
         """Fold governance and steps, and outcomes too unless they are to wait."""
         index, progress, learned = self._index, self._index.progress, Learned()
         is_first = progress.is_unfolded
         # A lost index no longer says which outcomes were waiting, and those already learned must stay.
-        if outcomes or (is_first and self._layout.journal.is_file()):
+        if outcomes or (is_first and self._layout.journal.is_file() and not self._knows_what_waited):
             self._outcomes_before = progress.indexed
         work = self._find_work(learned)
         self._to_fold = learned.events
@@ -161,9 +164,11 @@ class Optimizer:
             if target is None or target.kind == "import":
                 return FROM_THE_START
             if target.kind not in ("outcome", "prior"):
-                return (
-                    target.time if target.kind == "govern" and target.read(Act).intervention else event.time
+                touched_evidence = target.kind == "govern" and target.read(Act).action in (
+                    "apply",
+                    "reactivate",
                 )
+                return target.time if touched_evidence else event.time
             event = target
         family = settler.family_of(event)
         met.update(member.id for member in family if member.kind == "outcome")

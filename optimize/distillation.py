@@ -86,10 +86,13 @@ def _evict(distillate: Distillate) -> None:
     worth: dict[str, tuple[int, int]] = {}
     for age, (key, thread) in enumerate(reversed(threads)):
         step = thread.root.step
-        outcome = (ruling_reply(thread.replies) or thread.root).step.outcome
+        ruling = (ruling_reply(thread.replies) or thread.root).step
+        outcome = ruling.outcome
         seen[route_of(step), outcome] += 1
         handoffs += step.handoff and outcome == "succeeded"
-        if (step.handoff and outcome == "succeeded" and handoffs <= 3) or key != thread.root.id:
+        if ruling.governed:
+            rank = 5
+        elif (step.handoff and outcome == "succeeded" and handoffs <= 3) or key != thread.root.id:
             # A verdict on another audience's step must outlast it, or rejected work would look accepted.
             rank = 4
         elif seen[route_of(step), outcome] > _KEPT_REPEATS:

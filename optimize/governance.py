@@ -25,13 +25,15 @@ class Governance(Struct):
 
     def retirements(self, tool: str) -> list[Ruling]:
         """Only a reactivation that names a retirement lifts it, so clocks and order do not matter."""
+        # A review in a store that had not seen the pin yet does not overrule it.
+        is_pinned = self.pin_of(tool) is not None
         lifted = {(name, act.automatic) for _, act in self.acts for name in act.lifts}
         return [
             ruling
             for ruling, act in self.acts
             if (act.action, act.tool) == ("retire", tool)
             and (ruling.event_id, False) not in lifted
-            and not (ruling.automatic and (ruling.event_id, True) in lifted)
+            and not (ruling.automatic and (is_pinned or (ruling.event_id, True) in lifted))
         ]
 
     def pin_of(self, tool: str) -> Ruling | None:

@@ -129,9 +129,8 @@ def _relevance(points: Flags, counts: Floats, totals: Floats, sizes: list[int]) 
     signal, chance = np.full((2, points.shape[1]), 1e-6)
     for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
         span = slice(stop - size, stop)
-        surprises = (totals[span] / counts[span] - totals[span].sum() / counts[span].sum()) * counts[
-            span
-        ] ** 0.5
+        own_counts, own_totals = counts[span], totals[span]
+        surprises = (own_totals / own_counts - own_totals.sum() / own_counts.sum()) * own_counts**0.5
         bits = points[span].reshape(size, -1).astype(np.float64)
         bits -= bits.mean(axis=0)
         signal += ((surprises @ bits) ** 2).reshape(len(signal), -1).sum(axis=1)

@@ -80,6 +80,9 @@ class Settler:
             earlier = next((by_name[name] for name in names if name in by_name), None)
             if earlier is None:
                 settled.append(earlier := Settled(event.id, event.time, outcome))
+            elif earlier.outcome.tool is None and outcome.tool and outcome.import_id:
+                # A label is later than its row, whatever its date says.
+                earlier.outcome = merged(outcome, earlier.outcome)
             else:
                 earlier.outcome = merged(earlier.outcome, outcome)
             by_name.update(dict.fromkeys(names, earlier))

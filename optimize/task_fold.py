@@ -32,6 +32,7 @@ from aionis.optimize.experience import Experience, remember, remember_prior, res
 from aionis.optimize.fitting import fit
 from aionis.optimize.governance import Governance
 from aionis.optimize.lifecycle import Standing, Tally
+from aionis.router.guardrails import ignored_keys
 
 # A fleet has an origin for each job. Naming them all would make every decision grow with history.
 WATERMARK_ORIGINS = 64
@@ -93,7 +94,6 @@ class TaskFold:
     def snapshot(self) -> Snapshot:
         state = self.state
         interventions = state.governance.interventions()
-        ignored = frozenset(key for applied in interventions if (key := applied.intervention.ignore_key))
         return Snapshot(
             task=self._task,
             ref=state.ref,
@@ -104,7 +104,7 @@ class TaskFold:
             interventions=interventions,
             calibration=[state.calibration[number] for number in sorted(state.calibration)],
             budget_balance=state.budget_balance,
-            model=fit(state.experience, ignored),
+            model=fit(state.experience, ignored_keys(interventions)),
         )
 
     def _current(self, policy: Policy) -> Policy:
@@ -194,6 +194,7 @@ class TaskFold:
             state.budget_balance = carry_balance(state.budget_balance, outcome)
         if outcome.outcome == "neutral":
             return None
+        record.unlabelled += reward is None
         if outcome.cost is not None:
             add_to_mean(record.cost, outcome.cost)
         if outcome.duration is not None:
@@ -240,7 +241,7 @@ class TaskFold:
         self._offer(act.tool)
         if act.action == "retire":
             standing.since_retired = Tally()
-        elif act.action == "reactivate":
+        elif act.action == "reactivate" and lasts:
             standing.persisted, standing.contested = True, False
             restart_watch(state.experience, act.tool)
         verb = {"retire": "retired", "reactivate": "reactivated", "pin": "pinned"}.get(act.action, act.action)

@@ -75,7 +75,7 @@ def run_attempts(
             attempts.append(attempt := _Execution(job, turn, folder, interrupts).attempt())
             record(attempt)
             streamed = turn.is_last
-            if turn.is_last or attempt.exit_code == 0 or attempt.outcome == "neutral" or interrupts.received:
+            if turn.is_last or attempt.outcome != "negative" or interrupts.received:
                 break
         if attempts:
             with suppress(BrokenPipeError):

@@ -23,9 +23,9 @@ _INVISIBLE = re.compile(
 
 def extract(path: Path) -> list[Block]:
     """Return the document's blocks in reading order, or raise `InputError` with the reason."""
-    reader = _READERS.get(path.suffix.lower())
-    limit = MAX_PDF_BYTES if reader is _pdf else MAX_TEXT_BYTES
     try:
+        reader = _READERS.get(path.suffix.lower() or _implied_suffix(path))
+        limit = MAX_PDF_BYTES if reader is _pdf else MAX_TEXT_BYTES
         if reader is None:
             raise InputError("unsupported file type; give a .txt, .md, .html or .pdf file")
         with path.open("rb") as file:
@@ -42,6 +42,13 @@ def extract(path: Path) -> list[Block]:
     except InputError as error:
         raise InputError(f"cannot read {path.name!r}: {error}") from error
     return blocks
+
+
+def _implied_suffix(path: Path) -> str:
+    """A piped document has no name to go by."""
+    with path.open("rb") as file:
+        start = file.read(1024).lower()
+    return ".pdf" if start.startswith(b"%pdf") else ".html" if re.search(rb"<(!doctype )?html", start) else ""
 
 
 def _tidy(text: str) -> str:

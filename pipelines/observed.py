@@ -14,11 +14,14 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _MAX_COMMAND_CHARS = 20_000
 _JUDGED_CHARS = 20_000
 _NOT_STARTED = (126, 127)
-_SIGNALLED = (130, 137, 143)
-# What test runners print when they ran, and tests failed.
+_SIGNALLED = (124, 130, 137, 143)
+_INQUIRIES = {"--version", "--help", "-h"}
+_WRAPPERS = re.compile(r"time|env|timeout|\d+[smh]?")
+# What runners print when they did run, and the tests, the code or the arguments were at fault.
 _RED_TESTS = re.compile(
     r"\b[1-9]\d* (?:failed|failing)\b|^FAILED |^--- FAIL|^not ok \d|test result: FAILED|\bAssertionError\b"
-    r"|\b[1-9]\d* failures?\b|\bFailures: [1-9]|\bfailures=[1-9]|\bFailed: +[1-9]|\bno tests ran\b",
+    r"|\b[1-9]\d* failures?\b|\bFailures: [1-9]|\bfailures=[1-9]|\bFailed: +[1-9]|\bno tests ran\b"
+    r"|\b(?:Syntax|Indentation)Error\b|file or directory not found|unrecognized arguments",
     re.MULTILINE,
 )
 
@@ -31,7 +34,7 @@ class Call(Struct):
 
     @property
     def program(self) -> list[str]:
-        return list(dropwhile(_ASSIGNMENT.match, self.words))
+        return list(dropwhile(lambda word: _ASSIGNMENT.match(word) or _WRAPPERS.fullmatch(word), self.words))
 
 
 def calls_in(command: str) -> list[Call]:
@@ -89,7 +92,7 @@ def verdict_on(calls: Sequence[Call], at: int, exit_status: int | None, output: 
     ):
         return "neutral"
     if exit_status == 0:
-        return "positive"
+        return "positive" if _INQUIRIES.isdisjoint(calls[at].words) else "neutral"
     said = output[:_JUDGED_CHARS] + "\n" + output[-_JUDGED_CHARS:]
     if len(after) > 1 or exit_status in _SIGNALLED or (before and "cd: " in said):
         return "neutral"

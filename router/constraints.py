@@ -8,6 +8,7 @@ from aionis.memory.records.snapshots import Mean, ToolRecord
 # Overspending is paid back, and savings are spent, over about this many calls.
 PAYBACK_CALLS = 50
 _DECLARED_WEIGHT = 3
+_LEAST_GAP = 1e-30
 _BISECTIONS = 30
 
 
@@ -50,7 +51,7 @@ def within_allowance(
     cheapest, shares = min(costs), at(0.0)
     if spend(shares) <= allowance or cheapest == max(costs):
         return shares
-    low, high = 0.0, 10 / min(cost - cheapest for cost in costs if cost > cheapest)
+    low, high = 0.0, 10 / max(min(cost - cheapest for cost in costs if cost > cheapest), _LEAST_GAP)
     if (least := spend(shares := at(high))) > allowance:
         # Even the exploration floor costs too much, so it shrinks.
         kept = max(allowance - cheapest, 0.0) / (least - cheapest) if least > cheapest else 1.0

@@ -64,7 +64,7 @@ class Contracts:
             best = ranked.ranking[0]
             record, workflow = self._memory.record_of(best.tool), self._workflow_of(best.tool)
             if record.count or record.has_prior or workflow or ranked.directive:
-                reason = f"expected reward {best.expected_reward:.2f} here, with {_tally(record)}"
+                reason = f"expected reward {best.expected_reward:.2f} here; in all, {_tally(record)}"
                 reason += "; it has a prior" if record.has_prior else ""
                 reason += f"; its workflow passed in {workflow.runs} runs" if workflow else ""
                 reason = f"{ranked.directive.reason}; {reason}" if ranked.directive else reason

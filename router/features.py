@@ -57,6 +57,12 @@ def label_term(key: str, value: str) -> str:
     return term if len(term) <= _MAX_TERM else f"{term[:_MAX_TERM]}#{crc32(ascii(term).encode()):x}"
 
 
+def label_of(term: str) -> tuple[str, str] | None:
+    """The key and the value that a term names, unless it was shortened."""
+    key, _, value = term.partition("=")
+    return (key, value) if len(term) <= _MAX_TERM else None
+
+
 def rarity(holders: int, prototypes: int) -> float:
     """The squared weight of a term that `holders` of the prototypes have."""
     return log(1 + prototypes / max(holders, 1))

@@ -15,6 +15,10 @@ def in_force(memory: TaskRecord, request: Request, kind: str | None = None) -> l
     ]
 
 
+def ignored_keys(interventions: Sequence[AppliedIntervention]) -> frozenset[str]:
+    return frozenset(key for applied in interventions if (key := applied.intervention.ignore_key))
+
+
 def _cite(applied: AppliedIntervention, tool: str | None, reason_code: str) -> Notice:
     fix = applied.intervention
     return Notice(

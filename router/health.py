@@ -50,7 +50,7 @@ def self_kernel(records: Sequence[TaskRecord], damaged_lines: int, now: str) -> 
 
 def maintenance_for(kernel: SelfKernel, backlog: int) -> tuple[Level, Maintenance]:
     """The most pressing need sets the level."""
-    waiting = f"{counted(backlog, 'outcome')} not learned from yet"
+    waiting = f"{counted(backlog, 'event')} not learned from yet"
     contested = f"{kernel.contested_count} of {kernel.policy_count} policies contested"
     damaged = counted(kernel.damaged_lines, "damaged line")
     needs: list[tuple[bool, Level, str, str]] = [

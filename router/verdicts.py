@@ -1,6 +1,7 @@
 """Weighs claims and verdicts: which work is accepted, which failed, and which needs a look."""
 
 from collections.abc import Iterable, Sequence
+from posixpath import normpath
 from typing import Literal
 
 from msgspec import Struct
@@ -28,19 +29,33 @@ class Judged(Struct):
 
 
 def route_of(step: Step) -> str:
-    """Steps with the same title and files are tries of one route."""
-    return "\0".join((" ".join(step.title.casefold().split()), *sorted(step.files)))
+    """Steps with the same title and files are repeats."""
+    return "\0".join((title_of(step), *sorted(map(normpath, step.files))))
+
+
+def title_of(step: Step) -> str:
+    return " ".join(step.title.casefold().split())
+
+
+def _overlap(one: Step, other: Step) -> bool:
+    """Whether two steps may mean the same files, however fully each spelled their paths."""
+    ours, theirs = ([f"/{normpath(file).lstrip('/')}" for file in step.files] for step in (one, other))
+    return not ours or not theirs or any(a.endswith(b) or b.endswith(a) for a in ours for b in theirs)
 
 
 def _is_verdict(note: Note) -> bool:
-    return note.step.outcome in _DECIDED and (
-        note.step.governed or note.step.role in ("verifier", "reviewer")
-    )
+    has_authority = note.step.governed or note.step.role in ("verifier", "reviewer")
+    return has_authority and note.step.outcome in _DECIDED and not _only_continues(note)
+
+
+def _only_continues(note: Note) -> bool:
+    """A handoff succeeds unless told otherwise, so that says nothing of the step that it follows."""
+    return note.step.handoff and note.step.outcome == "succeeded"
 
 
 def ruling_reply(replies: Sequence[Note]) -> Note | None:
     """A person's word, else the latest verdict, else the latest claim."""
-    decided = [note for note in replies if note.step.outcome in _DECIDED]
+    decided = [note for note in replies if note.step.outcome in _DECIDED and not _only_continues(note)]
     return max(reversed(decided), key=lambda note: (note.step.governed, _is_verdict(note)), default=None)
 
 
@@ -75,7 +90,7 @@ def judge(task: str, clippings: Iterable[Clipping]) -> list[Judged]:
 
 
 def _judge_thread(task: str, root: Note, replies: list[Note]) -> Judged:
-    ruling = ruling_reply([root, *replies])
+    ruling = ruling_reply([root, *replies]) or (root if root.step.outcome in _DECIDED else None)
     if ruling is None:
         reason = "it was interrupted" if root.step.outcome == "interrupted" else "no outcome is recorded"
         return Judged(task, root, replies, root, None, "inspect_before_use", reason)
@@ -105,18 +120,23 @@ def _compare_tries(work: list[Judged]) -> None:
     routes: dict[str, list[Judged]] = {}
     for judged in work:
         if judged.passed is not None:
-            routes.setdefault(route_of(judged.note.step), []).append(judged)
-    for tries in routes.values():
-        failure = max((judged for judged in tries if not judged.passed), key=_authority, default=None)
-        if failure is None:
-            continue
-        standing = max(tries, key=_authority)
-        is_lifted = standing.passed and _is_verdict(standing.ruling)
-        for judged in tries:
-            if is_lifted and not judged.passed:
-                judged.surface = "inspect_before_use"
-                judged.reason += f"; the same route was later accepted by {_who(standing.ruling)}"
-            elif not is_lifted and judged.passed:
+            routes.setdefault(title_of(judged.note.step), []).append(judged)
+    for titled in routes.values():
+        failures = sorted((judged for judged in titled if not judged.passed), key=_authority, reverse=True)
+        verdicts = [judged for judged in titled if judged.passed and _is_verdict(judged.ruling)]
+        verdicts.sort(key=_authority, reverse=True)
+        for judged in titled if failures else ():
+            failure, acceptance = (
+                next((other for other in others if _overlap(judged.note.step, other.note.step)), None)
+                for others in (failures, verdicts)
+            )
+            if failure is None:
+                continue
+            if acceptance and _authority(acceptance) > _authority(failure):
+                if judged.surface == "do_not_use":
+                    judged.surface = "inspect_before_use"
+                    judged.reason += f"; the same route was later accepted by {_who(acceptance.ruling)}"
+            elif judged.surface == "use_now":
                 judged.surface = "inspect_before_use"
                 judged.reason += f"; but the same route failed for {_who(failure.ruling)}"
                 if _is_verdict(failure.ruling) or failure.ruling.time > judged.ruling.time:

@@ -5,15 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from aionis.memory.records.guides import Workflow
-from aionis.router.verdicts import Judged
+from aionis.router.verdicts import Judged, title_of
 
 _RUNS = 3
 _LONGEST = 20
 _MOST = 3
-
-
-def _name(judged: Judged) -> str:
-    return " ".join(judged.note.step.title.casefold().split())
 
 
 def find_workflows(work: Sequence[Judged]) -> list[Workflow]:
@@ -21,7 +17,7 @@ def find_workflows(work: Sequence[Judged]) -> list[Workflow]:
     runs: dict[str, dict[str, Judged]] = {}
     for judged in work:
         if judged.passed and judged.note.step.run_id is not None:
-            runs.setdefault(judged.note.step.run_id, {}).setdefault(_name(judged), judged)
+            runs.setdefault(judged.note.step.run_id, {}).setdefault(title_of(judged.note.step), judged)
     popularity = Counter(name for run in runs.values() for name in run)
     supporters: dict[tuple[str, ...], list[dict[str, Judged]]] = {}
     for run in runs.values():

@@ -40,6 +40,10 @@ FEED = ["feedback", "t", "--tool", "a"]
         (["observe", "t", "--title", "x", "--outcome", "succeded"], "succeeded"),
         (["observe", "t", "--title", "x", "--evidence", "logs/missing.txt"], "cannot read the evidence"),
         (["govern", "reactivate", "t", "a"], "not retired"),
+        (["govern", "retire", "a", "t"], "give the task first"),
+        (["undo", "x"], "aionis govern undo"),
+        (["sync", "file://[x"], "names no folder"),
+        (["import", "x" * 300], "too long"),
         (["log", "--cursor", "12345"], "no cursor"),
         (["import", "missing.csv"], "not there"),
         (["forget", "--yes"], "say what to forget"),
@@ -119,6 +123,13 @@ def test_scopes_and_tenants_are_kept_apart(project):
 
 
 SECRETS = {
+    "esc4p3djson": '{\\"api_key\\": \\"esc4p3djson\\", \\"a\\": 1}',
+    "al1gn3dv4lue": "AWS_SECRET_ACCESS_KEY    = al1gn3dv4lue",
+    "t41l": "DB_PASSWORD=ab;cd&t41l",
+    "bobsp4ss": "curl -s -u bob:bobsp4ss localhost",
+    "c00k1e": "Cookie: session=c00k1e\n",
+    "y4mlv4lue": "OPENAI_KEY: y4mlv4lue",
+    "0123456789abcdefghij": "https://0123456789abcdefghij@example.com, x\\nghp_0123456789abcdefghij",
     "s3cr3tv4lue1": "DEPLOY_TOKEN=s3cr3tv4lue1",
     "abc123def456": "Authorization: Bearer abc123def456",
     "hunter2pass": "https://ana:hunter2pass@example.com/repo",
@@ -132,12 +143,27 @@ def test_secrets_never_reach_disk(project, secret):
     memory.suggest("t", candidates="a", text=text, context={"note": text})
     project.feed("t", "a", "-", error=text, text=text, context={"note": text}, note=text)
     memory.govern("retire", "t", "a", reason=text)
-    memory.observe("t", summary=text, next_action=text, check=text, evidence=text.encode())
+    memory.observe("t", summary=text, next_action=text, acceptance_check=text, evidence=text.encode())
     memory.import_(project.write_rows("rows.jsonl", [{"task": "u", "tool": "a", "reward": 0, "error": text}]))
     project.write("aionis.toml", "[tasks.r.candidates.a]\ncommand = 'cat \"$IN\" >&2; false'\n")
     project.cli("run", "r", "--input", project.write("in.txt", text), code=1)
     assert project.holds(secret) == []
     assert project.holds("at last")
+
+
+def test_facts_under_secret_sounding_names_are_kept(project):
+    project.feed("t", "a", "+", context={"needs_password": True, "max_token": 200_000, "password": 123456789})
+    assert project.events()[0]["body"]["context"] == {
+        "max_token": 200_000,
+        "needs_password": "true",
+        "password": "[masked]",
+    }
+
+
+def test_output_that_cannot_be_written_does_not_invite_a_retry(project):
+    with open("/dev/full", "w") as full:
+        assert "it is stored" in project.cli(*FEED, "--reward", "1", stdout=full).stderr
+        assert "cannot be written" in project.refused("inspect", stdout=full)
 
 
 def test_stored_text_stays_text_in_a_terminal(project):

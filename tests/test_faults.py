@@ -154,6 +154,13 @@ def test_a_dead_holder_and_a_copied_lock_block_nobody(project, elsewhere):
         assert store.counts("t") == {"a": 2}
 
 
+def test_an_act_that_was_stored_but_not_folded_is_reported(project):
+    project.feed("t", "a", "+")
+    with locked(project.root / "locks" / "memory.lock"), pytest.raises(StoreError, match="takes effect only"):
+        Aionis(lock_timeout=0.05).govern("retire", "t", "a")
+    assert (project.memory.status().persistence.backlog, project.memory.doctor().ok) == (1, False)
+
+
 def test_a_live_holder_times_out_with_a_clear_error(project):
     project.feed("t", "a", "+")
     with locked(project.root / "locks" / "log.lock"), pytest.raises(StoreError, match="has held"):

@@ -97,3 +97,39 @@ def test_a_sync_purges_the_remote_and_the_peers_and_brings_nothing_back(project,
         store.memory.sync(remote)
         assert store.holds(CANARY) == [] and CANARY.encode() not in on_remote()
     assert b"innocent" in on_remote()
+
+
+@pytest.mark.parametrize("peer_pushes_first", [False, True])
+def test_a_peers_answer_to_a_forgotten_decision_goes_too(project, elsewhere, tmp_path, peer_pushes_first):
+    remote, peer = tmp_path / "remote", elsewhere("peer")
+    decision = project.memory.suggest("t", candidates="a", text=CANARY).decision_id
+    for store in (project, peer):
+        store.memory.sync(remote)
+    peer.memory.feedback(decision=decision, reward=1)
+    if peer_pushes_first:
+        peer.memory.sync(remote)
+    project.memory.forget(id=decision, yes=True)
+    for store in (project, peer):
+        store.memory.sync(remote)
+        assert store.holds(CANARY) == []
+        assert not any(CANARY.encode() in gzip.decompress(path.read_bytes()) for path in remote.rglob("*.gz"))
+
+
+def test_every_selector_narrows_and_a_persons_word_on_a_step_stays(project):
+    memory = Aionis(learn="manual")
+    memory.feedback("t", tool="a", key="call-1", reward=0, error="rate limit for ACME")
+    memory.feedback("t", tool="a", key="call-2", reward=1)
+    step = memory.observe("t", team="x", title="route", outcome="succeeded").memory_id
+    memory.govern("retire", step, team="x", actor="ana")
+    selectors = ({"id": "call-1"}, {"containing": "acme"}, {"task": "t", "team": "y"}, {"agent": "ana"})
+    assert [memory.forget(**selector).matched for selector in selectors] == [1, 1, 0, 0]
+    memory.forget(containing="acme", yes=True)
+    assert (project.holds("ACME"), memory.status().persistence.backlog) == ([], 1)
+
+
+def test_an_act_can_be_erased_once_it_is_undone(project):
+    act = project.memory.govern("retire", "t", "a", reason=CANARY, force=True).event_id
+    assert "kept while it stands" in project.refused("forget", "--id", act, "--yes")
+    project.memory.govern("undo", act)
+    project.memory.forget(id=act, yes=True)
+    assert project.holds(CANARY) == []

@@ -10,12 +10,15 @@ from hypothesis import strategies as st
 
 from aionis.pipelines.observed import calls_in, places_of, verdict_on
 
-CONFIG = '[tasks.test.candidates.bare]\ncommand = "pytest"\n[tasks.test.candidates.uv]\ncommand = "uv run pytest"\n'
+CONFIG = '[tasks.test.candidates.bare]\ncommand = "pytest"\n'
+CONFIG += '[tasks.test.candidates.uv]\ncommand = "uv run pytest"\n'
 IMPORT_ERROR = (
-    "Exit code 2\nImportError while importing test module 'tests/test_api.py'.\ntests/test_api.py:1: in <module>\n"
-    "    import httpx  # private line\nE   ModuleNotFoundError: No module named 'httpx'\n=== 1 error in 0.05s ==="
+    "Exit code 2\nImportError while importing test module 'tests/test_api.py'.\n"
+    "tests/test_api.py:1: in <module>\n"
+    "    import httpx  # private line\nE   ModuleNotFoundError: No module named 'httpx'\n"
+    "=== 1 error in 0.05s ==="
 )
-RED_TEST = "Exit code 1\nE   ImportError: expected\nFAILED tests/test_api.py::test_one\n=== 1 failed, 4 passed in 0.3s ==="
+RED_TEST = "Exit code 1\nE   ImportError: expected\nFAILED test_api.py::test_one\n1 failed, 4 passed in 0.3s"
 
 
 def hook(project, name, *flags, **event):
@@ -55,7 +58,8 @@ def test_tuesdays_agent_is_told_what_monday_learned(project):
         assert output["hookEventName"] == event and "token fix" in output["additionalContext"]
         assert output["additionalContext"].splitlines()[1] == (
             f'- For "test": use "uv run pytest" (passed 1 of 1, last on {today}); '
-            f'avoid "pytest" (failed 1 of 1, last on {today}, with "ModuleNotFoundError: No module named \'httpx\'").'
+            f'avoid "pytest" (failed 1 of 1, last on {today}, '
+            "with \"ModuleNotFoundError: No module named 'httpx'\")."
         )
     assert project.holds("private ") == project.holds("private_name") == project.holds("hunter2") == []
 
@@ -81,6 +85,9 @@ def test_tuesdays_agent_is_told_what_monday_learned(project):
         ("pytest", 1, "Tests: 2 failed, 3 total", "neutral"),
         ("pytest", 130, "KeyboardInterrupt", "neutral"),
         ("pytest", None, "", "neutral"),
+        ("timeout 60 pytest", 0, "", "positive"),
+        ("pytest --version", 0, "", "neutral"),
+        ("pytest typo.py", 4, "ERROR: file or directory not found: typo.py", "neutral"),
         ("echo pytest", 0, "", None),
         ("pytest-watch", 0, "", None),
         ("cat <<END\npytest\nEND", 0, "", None),

@@ -217,6 +217,13 @@ def test_bad_requests_get_the_protocol_shape(project, server):
             "no_candidate_allowed",
             None,
         ),
+        (
+            "/v1/suggest",
+            {"task": "t", "candidates": ["a"], "max-cost": 1},
+            400,
+            "invalid_request",
+            "max-cost",
+        ),
         ("/v1/nowhere", {}, 404, "Not Found", None),
     ):
         reply = post(server, path, body, status)

@@ -56,6 +56,9 @@ VARIANTS = {
     "month first": dated("1/2/2026 10:00 AM", "1/13/2026 11:30 AM"),
     "dots": dated("02.01.2026 10:00", "13.01.2026 11:30"),
     "words and offsets": dated("2 Jan 2026 10:00 UTC", "2026-01-13 12:30:00+01:00"),
+    "gmt offsets": dated(
+        "2 Jan 2026 12:00 GMT+2", "Tue Jan 13 2026 06:30:00 GMT-0500 (Eastern Standard Time)"
+    ),
     "epochs": dated("1767348000", "1768303800000"),
     "json lines": "\n\n".join(json.dumps(row) for row in ROWS).encode("utf-8-sig"),
     "json array": json.dumps(ROWS, indent=2),
@@ -87,7 +90,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(project, name):
     [
         (dated("02/01/2026", "03/01/2026"), "--date-order"),
         (dated("10:00", "Tuesday"), "not a date"),
-        (dated("2999-01-01", "2999-01-02"), "future"),
+        ('task,tool,outcome,text\nt,a,pass,"5 inch\nt,b,pass,x\n', "never closes"),
         ('task,tool,reward,cost\nt,a,1,"1,250"', "decimals or thousands"),
         (CLEAN.replace("positive", "maybe"), "'maybe'"),
         (CLEAN.replace("0.5", "0,5"), "8 cells"),
@@ -109,6 +112,15 @@ def test_other_cells_show_which_mark_groups_thousands(project, row):
     header = "reward,cost,context.size,task,tool\n".replace(",", mark := ";" if ";" in row else ",")
     project.memory.import_(project.write("a.csv", f"{header}{row}{mark}t{mark}a"))
     assert bodies(project) == [{"tool": "a", "reward": 0.5, "cost": 1200, "context": {"size": 1200}}]
+
+
+def test_padded_decimals_are_numbers_but_versions_are_not(project):
+    text = "tool,reward,context.size,context.python\na,1,2.50,3.10\na,1,10.00,3.11\n"
+    project.memory.import_(project.write("a.csv", text), task="t")
+    assert [body["context"] for body in bodies(project)] == [
+        {"size": 2.5, "python": "3.10"},
+        {"size": 10, "python": 3.11},
+    ]
 
 
 def test_date_order_settles_an_ambiguous_column(project):
@@ -136,6 +148,46 @@ def test_repeating_changes_nothing_but_equal_rows_and_other_files_count(project)
     assert memory.import_(project.write_rows("one.jsonl", rows * 2)).imported == 3
     assert memory.import_(project.write_rows("other.jsonl", rows[:2])).imported == 2
     assert project.counts("t") == {"a": 8}
+
+
+def test_another_file_of_the_same_name_is_not_taken_for_a_mended_one(project):
+    row = '{"task": "t", "tool": "%s", "reward": 1}\n'
+    project.memory.import_(project.write("rows.jsonl", row % "a" + "oops\n" + row % "b"))
+    assert project.memory.import_(project.write("rows.jsonl", row % "c" + row % "a")).imported == 2
+
+
+def test_labels_win_whatever_their_date_and_may_return_to_an_earlier_value(project):
+    call = {"task": "t", "tool": "a", "key": "k", "reward": 1, "time": "2026-01-02T10:00:00Z"}
+    project.memory.import_(project.write_rows("calls.jsonl", [call]))
+    for day, (reward, time) in enumerate([(0.5, "2026-01-02"), (0, None), (1, None), (0, None)]):
+        label = {"id": "k", "reward": reward, "time": time, "batch": day}
+        project.memory.import_(project.write_rows("labels.jsonl", [label]))
+        assert project.memory.inspect("t").candidates[0].mean_reward == reward
+
+
+def test_the_summary_names_what_did_not_count(project):
+    calls = project.write("calls.csv", "task,tool,cost,score\nt,a,0.1,0.9\n")
+    result = project.memory.import_(calls, project.write("labels.csv", "task,id,outcome\nt,nowhere,pass\n"))
+    assert (result.without_outcome, result.unmatched_labels, result.ignored_columns) == (1, 1, ["score"])
+    assert "imported before" in project.cli("import", calls, "--map", "reward=score").stderr
+
+
+def test_a_row_from_the_future_does_not_drag_the_clock(project):
+    path = project.write("a.csv", dated("2999-01-01", "2999-01-02"))
+    assert "future" in project.cli("import", path).stderr
+    assert max(event["time"] for event in project.events()) < "2999"
+    assert project.memory.import_(path).duplicates == 2
+
+
+def test_an_interrupted_import_can_be_undone_or_finished(project, quietly):
+    def interrupt(stage, done, total):
+        if project.files("log"):
+            raise KeyboardInterrupt
+
+    path = project.write_rows("big.jsonl", [{"task": "t", "tool": "a", "reward": 1}] * 13_000)
+    with pytest.raises(KeyboardInterrupt):
+        Aionis(on_progress=interrupt, learn="manual").import_(path)
+    assert (len(project.events("import")), project.memory.import_(path).imported) == (1, 3000)
 
 
 def test_a_whole_import_can_be_undone_and_done_again(project):
@@ -292,6 +344,7 @@ KEYS = st.sampled_from(
 )
 
 
+@pytest.mark.filterwarnings("ignore::aionis.AionisWarning")
 @settings(max_examples=400)
 @given(
     st.binary(max_size=60)

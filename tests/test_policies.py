@@ -73,6 +73,10 @@ def test_tools_hold_policies_in_their_own_contexts(project):
     for kind in "ab":
         found = contract(project, context={"kind": kind})
         assert (found.selected_tool, found.materialization_state) == (kind, "persisted")
+    assert [(best.value, best.tool) for best in project.memory.inspect("t").by_context] == [
+        ("a", "a"),
+        ("b", "b"),
+    ]
 
 
 def test_the_contract_is_null_then_computed_then_persisted(project):
@@ -118,6 +122,16 @@ def test_a_pin_beats_evidence_and_a_retirement_beats_a_pin(project, quietly):
     assert project.memory.suggest("t", no_explore=True).selected_tool == "a"
     with pytest.raises(InputError, match="already undone"):
         project.memory.govern("undo", pin.event_id)
+
+
+def test_undoing_a_reactivation_and_its_retirement_restores_the_contest(project):
+    project.feed("t", "a", "+++-----")
+    acts = [project.memory.govern(action, "t", "a").event_id for action in ("retire", "reactivate")]
+    assert [project.memory.govern("undo", act).next_state for act in reversed(acts)] == [
+        "retired",
+        "contested",
+    ]
+    assert project.memory.doctor().ok
 
 
 def test_review_applies_what_it_recommends_and_may_lift_only_its_own_retirement(project):

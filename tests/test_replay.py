@@ -90,7 +90,7 @@ def test_csv_and_gzipped_json_lines_give_the_same_table(tmp_path):
     (tmp_path / "t.jsonl.gz").write_bytes(gzip.compress(json.dumps(row).encode()))
     with open(tmp_path / "t.csv", "w", newline="") as file:
         names = ["context.kind", "context.size", "text", "outcomes.a", "outcomes.b", "cost.a", "cost.b"]
-        csv.writer(file).writerows([names, ["pdf", "2.50", "Q3", "1", "0.5", "2", ""]])
+        csv.writer(file).writerows([names, ["pdf", "2.5", "Q3", "1", "0.5", "2", ""]])
     assert read_table(tmp_path / "t.csv") == read_table(tmp_path / "t.jsonl.gz")
 
 

@@ -92,6 +92,19 @@ def test_only_the_last_attempt_reaches_stdout_and_each_has_a_fresh_out(project):
     assert len(project.events("decision")) == 2
 
 
+def test_a_low_score_earns_another_attempt(project):
+    configure(project, a="""echo '{"reward": 0.1}' > "$AIONIS_RESULT"; echo poor""", b="echo good")
+    assert project.cli("run", "t", "--attempts", "2", "--no-explore").stdout == "good\n"
+
+
+def test_a_piped_document_is_known_by_its_content(project):
+    page = "<!doctype html><style>p { color: red }</style><p>Otters hold hands while they sleep.</p>"
+    assert (
+        project.cli("run", "digest", "--input", "-", stdin=page).stdout
+        == "Otters hold hands while they sleep.\n"
+    )
+
+
 def test_later_attempts_keep_to_what_is_left_of_the_cost_limit(project):
     tables = "".join(
         f'[tasks.t.candidates.{name}]\ncommand = "echo {name}; false"\ncost = 0.4\n' for name in "abc"

@@ -107,6 +107,18 @@ def test_a_reactivation_lifts_only_the_retirement_that_it_saw(project, elsewhere
     assert project.states("t") == {"a": "retired"}
 
 
+def test_a_review_elsewhere_does_not_overrule_a_pin(project, elsewhere, tmp_path):
+    peer, remote = elsewhere("peer"), tmp_path / "remote"
+    project.feed("t", "a", "+++" + "-" * 9, candidates="a,b")
+    for store in (project, peer):
+        store.memory.sync(remote)
+    project.memory.govern("pin", "t", "a")
+    assert peer.memory.review(apply=True).applied[0].next_state == "retired"
+    for store in (peer, project):
+        store.memory.sync(remote)
+    assert project.memory.suggest("t").selected_tool == "a"
+
+
 def test_restored_copies_take_new_origins_and_lose_nothing(project, elsewhere, tmp_path):
     project.feed("t", "a", "+")
     project.memory.sync(tmp_path / "remote")

@@ -49,6 +49,22 @@ def test_the_latest_succeeded_handoff_is_the_active_path(project):
     assert guide.active_path.next_action == "after second"
 
 
+@pytest.mark.parametrize("role", ["worker", "reviewer"])
+def test_a_handoff_does_not_accept_the_step_that_it_follows(project, role):
+    failed = project.memory.observe("t", title="patch", outcome="failed", **WEB).memory_id
+    project.memory.handoff("t", title="carry on", about=failed, role=role, **WEB)
+    assert surfaces(project.memory.guide("t", **WEB))["patch"] == "do_not_use"
+
+
+@pytest.mark.parametrize(
+    ("file", "is_same"), [("./src/a.py", True), ("/repo/src/a.py", True), (None, True), ("b.py", False)]
+)
+def test_a_new_claim_does_not_lift_a_failed_route_however_it_spells_its_files(project, file, is_same):
+    project.memory.observe("t", title="Patch it", file="src/a.py", outcome="failed")
+    project.memory.handoff("t", title="patch  it", file=file)
+    assert len(project.memory.guide("t").use_now) == (0 if is_same else 1)
+
+
 def test_each_role_gets_first_what_it_needs(project):
     memory = project.memory
     for run in "123":
@@ -155,11 +171,12 @@ def test_the_semantic_extra_finds_a_paraphrase_with_no_word_in_common(project):
 
 def test_an_old_failure_outlasts_many_later_steps(project):
     memory = project.memory
+    memory.govern("retire", memory.observe("t", title="fenced", outcome="succeeded").memory_id)
     memory.observe("t", title="dead end", outcome="failed")
     for n in range(260):
         memory.observe("t", title=f"step {n}", outcome="succeeded")
     stepwise, guide = project.files("memory"), memory.guide("t")
-    assert ([item.title for item in guide.do_not_use], guide.evicted) == (["dead end"], 40)
+    assert ([item.title for item in guide.do_not_use], guide.evicted) == (["dead end", "fenced"], 40)
     memory.learn(rebuild=True)
     assert project.files("memory") == stepwise
 

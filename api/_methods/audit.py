@@ -96,13 +96,21 @@ class AuditMethods(Base):
             advance=lambda done, total: self._workspace.progress("replaying", done, total),
         )
 
-    def eval_policy(self, task: str, *, policy: str | Iterable[str] | None = None) -> PolicyEvaluation:
-        """What "learned", "uniform" or a fixed tool would have earned on the logged outcomes."""
+    def eval_policy(
+        self,
+        task: str,
+        *,
+        policy: str | Iterable[str] | None = None,
+        max_cost: float | None = None,
+        budget: float | None = None,
+        cost_weight: float | None = None,
+    ) -> PolicyEvaluation:
+        """What "learned", "uniform" or a fixed tool would have earned. The limits bind the learned policy."""
         from aionis._evaluating import evaluate_policy
 
-        return evaluate_policy(
-            self._workspace, clean_name(task, "task"), clean_candidates(policy) if policy else None
-        )
+        limits = clean_limits({"max_cost": max_cost, "budget": budget, "cost_weight": cost_weight})
+        policies = clean_candidates(policy) if policy else None
+        return evaluate_policy(self._workspace, clean_name(task, "task"), policies, limits)
 
     def eval_regressions(self, task: str, *, limit: int = 50, output: PathLike | None = None) -> Regressions:
         """Hard cases, sampled across the failure clusters."""

@@ -39,7 +39,11 @@ class Base:
         except OSError:
             raise InputError("the current folder no longer exists; change to another") from None
         store = os.environ.get("AIONIS_STORE") if store is None else store
-        root = find_store(folder) if store is None else path_of(store, "store").expanduser().absolute()
+        root = (
+            find_store(folder)
+            if store is None
+            else Path(os.path.expanduser(path_of(store, "store"))).absolute()
+        )
         if os.path.isfile(root):
             raise StoreError(f"the store {root} is a file; name a folder")
         names = (

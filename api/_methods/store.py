@@ -75,6 +75,7 @@ class StoreMethods(Base):
         agent: str | None = None,
         team: str | None = None,
         run_id: str | None = None,
+        containing: str | None = None,
         all: bool = False,
         yes: bool = False,
     ) -> Forgotten:
@@ -86,10 +87,15 @@ class StoreMethods(Base):
             ids=[clean_name(name, "id") for name in ([id] if isinstance(id, str) else id or ())],
             task=optional_name(task, "task"),
             agent=optional_name(agent, "agent"),
+            team=optional_name(team, "team"),
             run_id=optional_name(run_id, "run_id"),
+            containing=optional_name(containing, "containing"),
         )
         if (selector == Selector()) != all:
-            raise InputError("say what to forget: --all alone, or any of --id, --task, --agent and --run-id")
+            raise InputError(
+                "say what to forget: --all alone, or any of --id, --task, --agent, --team, --run-id and "
+                "--containing"
+            )
         return forget(self._workspace, selector, reader_of(agent, team), yes)
 
     def doctor(self, *, repair: bool = False) -> Checkup:

@@ -34,7 +34,7 @@ class StepArguments(TypedDict, total=False):
     about: str | None
     file: str | Iterable[str] | None
     tool: str | Iterable[str] | None
-    check: str | Iterable[str] | None
+    acceptance_check: str | Iterable[str] | None
     next_action: str | None
     evidence: EvidenceSource | list[EvidenceSource] | None
 
@@ -126,6 +126,6 @@ def _step_of(given: StepArguments, handoff: bool) -> Step:
         about=values.optional_name(given.get("about"), "about"),
         files=values.clean_texts(given.get("file"), "file"),
         tools=values.clean_candidates(tools) if tools else [],
-        checks=values.clean_texts(given.get("check"), "check"),
+        checks=values.clean_texts(given.get("acceptance_check"), "acceptance_check"),
         next_action=values.clean_text(given.get("next_action"), "next_action"),
     )

@@ -45,12 +45,18 @@ def policy(
     policy: Annotated[
         list[str] | None, text_option("learned, uniform or a tool. Default: all.", "NAME")
     ] = None,
+    max_cost: o.MaxCost = None,
+    budget: o.Budget = None,
+    cost_weight: o.CostWeight = None,
 ) -> None:
     """Estimate from the log what the learned policy, the uniform one or a fixed tool would have earned.
 
     Example: aionis eval policy summarize --policy learned
     """
-    door.show(door.memory.eval_policy(task, policy=o.names(policy)), views.policy)
+    found = door.memory.eval_policy(
+        task, policy=o.names(policy), max_cost=max_cost, budget=budget, cost_weight=cost_weight
+    )
+    door.show(found, views.policy)
 
 
 def regressions(door: Door, task: o.Task, limit: o.Limit = 50, output: o.Output = None) -> None:

@@ -65,7 +65,10 @@ def import_(
     door.show(result, views.imported)
     if result.rejected and not result.imported + result.duplicates:
         first = result.rejected[0]
-        raise InputError(f"no row could be imported; {first.file}:{first.line}: {first.reason}")
+        raise InputError(
+            f"no row could be imported, of {result.rejected_count:,}; "
+            f"{first.file}:{first.line}: {first.reason}"
+        )
     return int(bool(result.rejected))
 
 
@@ -103,15 +106,16 @@ def sync(
 
 def forget(
     door: Door,
-    id: Annotated[
-        list[str] | None, text_option("An event, with its corrections and replies. Repeats.", "ID")
-    ] = None,
+    id: Annotated[list[str] | None, text_option("An event's id or an outcome's key. Repeats.", "ID")] = None,
     task: o.OnlyTask = None,
     agent: Annotated[
         str | None, text_option("All that this agent wrote; with --id, who is acting.", "NAME")
     ] = None,
-    team: o.Team = None,
+    team: Annotated[
+        str | None, text_option("This team's steps; with --id, the team that is acting.", "NAME")
+    ] = None,
     run_id: o.RunId = None,
+    containing: Annotated[str | None, text_option("Events that hold this text, in any case.", "TEXT")] = None,
     all: Annotated[bool, flag("--all", "The whole scope.")] = False,
     yes: Annotated[bool, flag("--yes", "Do not ask first.", "-y")] = False,
     dry_run: o.DryRun = False,
@@ -120,7 +124,16 @@ def forget(
 
     Example: aionis forget --run-id nightly-41
     """
-    erase = partial(door.memory.forget, id=id, task=task, agent=agent, team=team, run_id=run_id, all=all)
+    erase = partial(
+        door.memory.forget,
+        id=id,
+        task=task,
+        agent=agent,
+        team=team,
+        run_id=run_id,
+        containing=containing,
+        all=all,
+    )
     if dry_run or not yes:
         preview = erase()
         if dry_run or not preview.matched:

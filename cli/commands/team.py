@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aionis.cli import options as o
-from aionis.cli.door import Door, write_out
+from aionis.cli.door import Door, complain, write_out
 from aionis.cli.options import flag, text_option
 from aionis.cli.views import team as views
 from aionis.memory.records.errors import InputError
@@ -32,8 +32,8 @@ def _recording(is_handoff: bool, help: str) -> Callable[..., None]:
         ] = None,
         file: o.Files = None,
         tool: Annotated[list[str] | None, text_option("The tool that was used. Repeats.", "NAME")] = None,
-        check: Annotated[
-            list[str] | None, text_option("An acceptance check, kept as text. Repeats.", "TEXT")
+        acceptance_check: Annotated[
+            list[str] | None, text_option("What shows that it is done. Repeats.", "TEXT")
         ] = None,
         next_action: Annotated[str | None, text_option("What to do next.", "TEXT")] = None,
         evidence: Annotated[
@@ -54,7 +54,7 @@ def _recording(is_handoff: bool, help: str) -> Callable[..., None]:
             about=about,
             file=file,
             tool=o.names(tool),
-            check=check,
+            acceptance_check=acceptance_check,
             next_action=next_action,
             evidence=[*(evidence or ())],
             lane=lane,
@@ -95,6 +95,8 @@ def guide(
         semantic=semantic,
     )
     door.show(found, lambda _: write_out(f"{found.prompt_text}\n".encode()))
+    if not door.json and "\n" not in found.prompt_text:
+        complain("Steps are shown only to the --team, or the --agent, that they were written for.")
 
 
 def rehydrate(
@@ -128,7 +130,7 @@ COMMANDS = {
     ),
     "handoff": _recording(
         True,
-        "Record where the next agent should go on.\n\n"
+        "Record where the next agent should go on. Its outcome is succeeded unless you give another.\n\n"
         'Example: aionis handoff fix_login --team web --title "Token fix is in" --next-action "Add a test"',
     ),
     "guide": guide,

@@ -292,7 +292,14 @@ def apply_governance(memory: Aionis, fields: Reply) -> Reply:
     }
 
 
-class _Suggest(Struct, kw_only=True):
+def _own_fields(fields: Reply, **aliases: str) -> Reply:
+    """Aionis's own routes refuse unknown fields: a misspelt limit must not go unenforced."""
+    return {
+        aliases.get(key, key): value for key, value in fields.items() if key not in ("tenant_id", "scope")
+    }
+
+
+class _Suggest(Struct, kw_only=True, forbid_unknown_fields=True):
     task: Filled | None = None
     candidates: Candidates | None = None
     context: Any = None
@@ -308,7 +315,7 @@ class _Suggest(Struct, kw_only=True):
 
 
 def suggest(memory: Aionis, fields: Reply) -> Reply:
-    body = parse({"text": fields.get("query_text"), **fields}, _Suggest)
+    body = parse(_own_fields(fields, query_text="text"), _Suggest)
     situation = (
         {"context": flatten_context(body.context)}
         if body.task
@@ -317,7 +324,7 @@ def suggest(memory: Aionis, fields: Reply) -> Reply:
     return asdict(memory.suggest(**(asdict(body) | situation)))
 
 
-class _Feedback(Struct, kw_only=True):
+class _Feedback(Struct, kw_only=True, forbid_unknown_fields=True):
     task: Filled | None = None
     tool: Filled | None = None
     decision: Filled | None = None
@@ -330,6 +337,10 @@ class _Feedback(Struct, kw_only=True):
     duration: float | None = None
     error: str | None = None
     run_id: str | None = None
+    step: str | None = None
+    exit_status: int | None = None
+    file: list[str] | None = None
+    note: str | None = None
     key: str | None = None
     actor: str | None = None
     trust: Trust | None = None
@@ -337,5 +348,5 @@ class _Feedback(Struct, kw_only=True):
 
 
 def feedback(memory: Aionis, fields: Reply) -> Reply:
-    body = parse({"decision": fields.get("decision_id"), **fields}, _Feedback)
+    body = parse(_own_fields(fields, decision_id="decision"), _Feedback)
     return _recording(memory, **(asdict(body) | {"context": flatten_context(body.context)}))

@@ -1,18 +1,28 @@
 """The execution-memory routes: observe, guide and rehydrate."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from aionis import Aionis
-from aionis.cli.http.wire import TASK_KEYS, Filled, HttpError, Reply, parse, situation_of
+from aionis.cli.http.wire import (
+    TASK_KEYS,
+    Filled,
+    HttpError,
+    Reply,
+    invalid,
+    parse,
+    situation_of,
+    without_nulls,
+)
 from aionis.memory.records.display import quote
 from aionis.memory.records.events import Lane, Role, StepOutcome, new_id
 from aionis.memory.records.guides import Guide, GuideItem, Observation
 from aionis.memory.records.limits import DEFAULT_GUIDE_CHARS, MAX_EVIDENCE_BYTES
 from aionis.memory.records.policies import node_uri
+from aionis.memory.records.secrets import mask_value
 
 Objects = Annotated[list[Any], Meta(max_length=64)]
 _CHARS_PER_TOKEN = 4
@@ -98,7 +108,12 @@ def _author(*envelopes: _Owned) -> Reply:
 
 def _outcome_in(summary: object) -> str | None:
     status = summary.get("status") if isinstance(summary, dict) else None
-    return None if status is None else "succeeded" if status == "passed" else str(status)
+    if status not in (None, "passed", *get_args(StepOutcome)):
+        raise invalid(
+            f"a status is one of passed, {', '.join(get_args(StepOutcome))}",
+            "execution_result_summary.status",
+        )
+    return "succeeded" if status == "passed" else status
 
 
 def _step(work: _Work, fallback_task: str | None, attached: list[str]) -> Reply:
@@ -107,16 +122,16 @@ def _step(work: _Work, fallback_task: str | None, attached: list[str]) -> Reply:
         "task": situation_of({key: getattr(work, key) for key in TASK_KEYS}, fallback_task).task,
         **{name: getattr(work, name) or None for name in ("title", "summary", "about", "run_id")},
         "file": work.target_files,
-        "check": work.acceptance_checks,
+        "acceptance_check": work.acceptance_checks,
         "evidence": [
-            (name, value.encode() if isinstance(value, str) else msgspec.json.encode(value))
+            (name, value.encode() if isinstance(value, str) else msgspec.json.encode(mask_value(value)))
             for name in attached
             if (value := getattr(work, name))
         ],
     }
 
 
-def _record_execution(memory: Aionis, body: _Observe) -> Observation:
+def _execution_step(body: _Observe) -> Reply:
     work = body.execution or _Execution()
     work.task_signature = work.task_signature or str(work.slots.get("task_signature") or "")
     work.summary = work.summary or body.input_text
@@ -125,7 +140,7 @@ def _record_execution(memory: Aionis, body: _Observe) -> Observation:
         work, work.task_id or body.input_text or work.title or work.summary, attached
     )
     arguments["role"] = work.role or body.role
-    return memory.observe(
+    return dict(
         **arguments,
         outcome=work.outcome or _outcome_in(work.slots.get("execution_result_summary")),
         tool=work.tool_set,
@@ -133,7 +148,9 @@ def _record_execution(memory: Aionis, body: _Observe) -> Observation:
     )
 
 
-def _record_handoff(memory: Aionis, work: _Handoff, author: Reply) -> Observation:
+def _handoff_step(work: _Handoff, author: Reply) -> Reply:
+    if work.handoff_kind != "task_handoff" and not work.file_path:
+        raise invalid(f"a {work.handoff_kind} needs file_path", "handoff.file_path")
     # The client's default anchor is TASK_SIGNATURE:RUN_ID:AGENT_ID.
     parts = work.anchor.rsplit(":", 2)
     work.run_id = work.run_id or (parts[1] if len(parts) == 3 else None)
@@ -148,7 +165,7 @@ def _record_handoff(memory: Aionis, work: _Handoff, author: Reply) -> Observatio
     ]
     if work.handoff_text != work.summary and work.next_action not in (None, work.handoff_text):
         attached.append("handoff_text")
-    return memory.handoff(
+    return dict(
         **(author | _step(work, parts[0] if len(parts) == 3 else work.anchor, attached)),
         outcome=_outcome_in(work.execution_result_summary),
         next_action=work.next_action or (work.handoff_text if work.handoff_text != work.summary else None),
@@ -156,13 +173,24 @@ def _record_handoff(memory: Aionis, work: _Handoff, author: Reply) -> Observatio
 
 
 def observe(memory: Aionis, fields: Reply) -> Reply:
-    body = parse(fields, _Observe)
+    parts = {
+        name: without_nulls(fields[name])
+        for name in ("execution", "handoff")
+        if isinstance(fields.get(name), dict)
+    }
+    body = parse(fields | parts, _Observe)
     has_text = bool((body.input_text or "").strip())
     if not (body.execution or body.handoff or has_text):
         raise HttpError(400, "observe_requires_memory_or_handoff", "give execution, handoff or input_text")
-    handoff_author = _author(parse(fields["handoff"], _Owned), body) if body.handoff else {}
-    step = _record_execution(memory, body) if body.execution or not body.handoff else None
-    handoff = _record_handoff(memory, body.handoff, handoff_author) if body.handoff else None
+    # Both are translated before either is stored, so that a refusal leaves nothing half done.
+    worked = _execution_step(body) if body.execution or not body.handoff else None
+    handed = (
+        _handoff_step(body.handoff, _author(parse(fields["handoff"], _Owned), body)) if body.handoff else None
+    )
+    step, handoff = (
+        (memory.observe(**worked) if worked else None),
+        (memory.handoff(**handed) if handed else None),
+    )
 
     def node(found: Observation) -> Reply:
         uri = node_uri(memory.tenant, memory.scope, "event", found.memory_id)

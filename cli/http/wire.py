@@ -42,10 +42,14 @@ def invalid(message: str, path: str | None = None) -> HttpError:
     return HttpError(400, "invalid_request", message, path)
 
 
-def parse(fields: dict[str, Any], shape: type[Body]) -> Body:
+def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     """A null stands for a field that was left out."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def parse(fields: dict[str, Any], shape: type[Body]) -> Body:
     try:
-        return msgspec.convert({key: value for key, value in fields.items() if value is not None}, shape)
+        return msgspec.convert(without_nulls(fields), shape)
     except msgspec.ValidationError as error:
         message, _, place = str(error).partition(" - at `$")
         field = re.search(r"field `([^`]*)`", message)

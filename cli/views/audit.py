@@ -74,6 +74,8 @@ def _cluster(cluster: Cluster, members: bool) -> None:
     facts += [f"exit status {cluster.exit_status}"] if cluster.exit_status is not None else []
     facts += [f"where {cluster.condition}"] if cluster.condition else []
     paragraph("; ".join(filter(None, facts)), indent=2)
+    if cluster.example and cluster.example != cluster.signature and "\n" not in cluster.example:
+        paragraph(dim(f"Latest: {shorten(cluster.example, 200)}"), indent=2)
     paragraph(f"To blame: {cluster.blame} ({cluster.blame_reason})", indent=2)
     if members:
         paragraph(dim(f"Members: {', '.join(cluster.members)}"), indent=2)

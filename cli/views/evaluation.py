@@ -87,8 +87,14 @@ def policy(found: PolicyEvaluation) -> None:
             rows.append([name, *figures, span(value.doubly_robust.interval, form), size])
         else:
             rows.append([name, "-", "-", "-", value.verdict, size])
+        rows[-1].append(figure(value.expected_cost, ".3g"))
+    limits = {
+        name: getattr(found.limits, name) for name in ("max_cost", "budget", "max_latency", "cost_weight")
+    }
+    if kept := ", ".join(f"{name} {limit:g}" for name, limit in limits.items() if limit):
+        say(dim(f"Only the learned policy keeps to {kept}."))
     estimators = [">observational"] if found.observational else [">IPS", ">SNIPS", ">robust"]
-    table(["policy", *estimators, ">95% range", ">sample"], rows)
+    table(["policy", *estimators, ">95% range", ">sample", ">cost"], rows)
     for advice in dict.fromkeys(value.advice for value in found.estimates if value.advice):
         paragraph(f"{'Observational' if found.observational else 'For more evidence'}: {advice}.")
 

@@ -17,17 +17,14 @@ _LISTED_CHANGES = 12
 
 
 def changes(found: list[PolicyChange]) -> None:
-    if len(found) > _LISTED_CHANGES:
-        say(dim(f"{counted(len(found) - _LISTED_CHANGES, 'earlier change')} in MEMORY.md"))
-    for change in found[-_LISTED_CHANGES:]:
+    """Where each policy ended up. MEMORY.md has the steps between."""
+    latest = list({(change.task, change.tool): change for change in found}.values())
+    for change in latest[-_LISTED_CHANGES:]:
         mode = f" ({change.activation_mode})" if change.next_state == "active" else ""
-        say(
-            bold(change.tool),
-            f" for {change.task}: {change.previous_state} -> ",
-            state(change.next_state),
-            mode,
-        )
+        say(bold(change.tool), f" for {change.task} is now ", state(change.next_state), mode)
         say(dim(f"  {change.reason}"))
+    if len(latest) > _LISTED_CHANGES:
+        say(dim(f"MEMORY.md has the changes to {len(latest) - _LISTED_CHANGES:,} more policies."))
 
 
 def feedback(recorded: Feedback) -> None:
@@ -115,7 +112,16 @@ def _task(found: Inspection) -> None:
     )
     table(["tool", ">expected", "~", ">95% range", ">outcomes", ">mean", "latest", "policy"], rows)
     notes = [f"Left out: {view.tool}: {view.excluded.reason}" for view in found.candidates if view.excluded]
-    notes += [f"Policy {k.node_id[:8]}, {k.selected_tool}: {k.summary}" for k in found.supporting_knowledge]
+    notes += [
+        f"Policy {k.node_id[:8]}, {k.selected_tool}, since {k.last_materialized_at[:10]}: {k.summary}"
+        for k in found.supporting_knowledge
+    ]
+    notes += [
+        f"Where {best.key} = {best.value}: {best.tool} (expected {best.expected_reward:.2f})"
+        for best in found.by_context
+    ]
+    if waiting := sum(view.unlabelled for view in found.candidates):
+        notes.append(f"Not counted: {counted(waiting, 'call')} with no outcome yet.")
     notes += [f"In force: {fix.summary} ({fix.id[:8]})" for fix in found.interventions]
     notes += [f"Workflow: {' > '.join(flow.steps)} ({flow.runs} runs)" for flow in found.workflows]
     if notes:

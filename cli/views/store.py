@@ -16,7 +16,8 @@ def initialized(found: Initialized) -> None:
 
 
 def imported(found: Imported) -> None:
-    if found.rejected and not found.imported + found.duplicates and found.rejected_count == 1:
+    if found.rejected and not found.imported + found.duplicates:
+        # The command's one error line says it.
         return
     for row in found.rejected[:_LISTED]:
         complain(f"{row.file}:{row.line}: {row.reason}")
@@ -27,11 +28,18 @@ def imported(found: Imported) -> None:
     tasks = f" into {shorten(', '.join(found.tasks), 60)}" if found.tasks else ""
     others = {
         "already there": found.duplicates,
+        "forgotten earlier and left out": found.forgotten,
         "rejected": found.rejected_count,
         "not tool spans": found.skipped,
     }
     rest = "".join(f"; {count:,} {what}" for what, count in others.items() if count)
     say(f"{'Would import' if found.dry_run else 'Imported'} {counted(found.imported, 'row')}{tasks}{rest}.")
+    if found.without_outcome:
+        say(f"With no outcome yet: {found.without_outcome:,}. They count once a label joins them by key.")
+    if found.unmatched_labels:
+        say(f"Labels that match no row yet: {found.unmatched_labels:,}. Check --task and --map key=COLUMN.")
+    if found.ignored_columns:
+        say(dim(f"Ignored columns: {shorten(', '.join(found.ignored_columns), 200)}. See --map."))
     changes(found.changes)
     for import_id in found.import_ids if found.imported else ():
         say(dim(f"To take it back: aionis govern undo {import_id[:8]}"))
@@ -43,6 +51,8 @@ def exported(found: Exported) -> None:
 
 def synced(found: Synced) -> None:
     say(f"Pulled {counted(found.pulled, 'event')}, pushed {found.pushed:,}.")
+    if found.remote_was_empty:
+        say(dim(f"{found.remote} was empty until now."))
     if found.compacted or found.purged:
         say(dim(f"Merged {counted(found.compacted, 'segment')} on the remote, and purged {found.purged:,}."))
     changes(found.changes)
@@ -58,6 +68,8 @@ def describe_erasure(found: Forgotten) -> str:
 
 def forgotten(found: Forgotten) -> None:
     say(describe_erasure(found) if found.matched else "Nothing matches.")
+    if found.kept_acts:
+        say(dim(f"Governance stays: {counted(found.kept_acts, 'act')}; see `aionis log --kind govern`."))
 
 
 def checkup(found: Checkup) -> None:

@@ -1,5 +1,6 @@
 """Prints for people. All text passes through `one_line`, and none is read as markup."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -22,13 +23,20 @@ _STYLES = {
     **dict.fromkeys(("retired", "persist_failed", "negative", "DEGRADED", "BLOCK", "do_not_use"), "red"),
 }
 _BAR_CELLS = 10
+_LEAST_CELLS = 14
 
 
 @cache
 def _console() -> "Console":
     from rich.console import Console
 
-    return Console(highlight=False, markup=False, emoji=False, no_color="NO_COLOR" in os.environ or None)
+    return Console(
+        force_terminal=sys.stdout.isatty(),
+        highlight=False,
+        markup=False,
+        emoji=False,
+        no_color="NO_COLOR" in os.environ or None,
+    )
 
 
 def _text(parts: Iterable[Part]) -> "Text":
@@ -40,9 +48,10 @@ def _text(parts: Iterable[Part]) -> "Text":
 
 
 def _print(renderable: "RenderableType", soft_wrap: bool = False) -> None:
-    with _console().capture() as capture:
-        _console().print(renderable, soft_wrap=soft_wrap)
-    print_plain("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    console = _console()
+    console.file = drawn = io.StringIO()
+    console.print(renderable, soft_wrap=soft_wrap, crop=False)
+    print_plain("\n".join(line.rstrip() for line in drawn.getvalue().splitlines()))
 
 
 def print_plain(text: str) -> None:
@@ -72,7 +81,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
         max([len(header), *(row[at].cell_len for row in cells)]) + 2 for at, header in enumerate(headers)
     ]
     shown = [at for at, header in enumerate(headers) if header != "~" or sum(widths) - 2 <= _console().width]
+    # Names may fold, but not to nothing. A table that is still too wide is left for the terminal to wrap.
+    least = sum(widths[at] if headers[at].startswith(">") else min(widths[at], _LEAST_CELLS) for at in shown)
     grid = Table(box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+    grid.width = sum(widths[at] for at in shown) if least - 2 > _console().width else None
     for header in (headers[at] for at in shown):
         is_figure = header.startswith(">")
         grid.add_column(

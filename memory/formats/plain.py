@@ -97,12 +97,12 @@ def context_of(fields: Mapping[str, Any], row: Row) -> Context:
     if not FIELDS.issuperset(fields) and isinstance(given, dict | None):
         columns = {key[8:]: value for key, value in fields.items() if key.startswith("context.")}
         if row.is_csv:
-            columns = {key: _cell(value, row) for key, value in columns.items()}
+            columns = {key: context_cell(value, row) for key, value in columns.items()}
         given = (given or {}) | values.flatten_context(columns)
     return values.clean_context(given)
 
 
-def _cell(text: object, row: Row) -> object:
+def context_cell(text: object, row: Row) -> object:
     if not isinstance(text, str):
         return text
     if text.casefold() in ("true", "false"):

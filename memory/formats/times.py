@@ -13,8 +13,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _NUMERIC_DATE = re.compile(r"\s*(\d{1,2})([-/.])\s?(\d{1,2})\2\s?\d{2,4}(?!\d)")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?")
-# Clocks differ, but a time further ahead is a mistake, and would drag every later event after it.
-_AHEAD = timedelta(days=1)
+# dateutil reads GMT+2 as POSIX does, two hours behind. People mean ahead.
+_ZONE_BESIDE_OFFSET = re.compile(r"\b(?:GMT|UTC)(?=[-+]\d)|\([\w ]+ Time\)")
 
 
 class Times:
@@ -23,21 +23,17 @@ class Times:
     def __init__(self, day_first: bool | None, all_values: Callable[[], Iterable[object]]) -> None:
         self._stated_day_first = day_first
         self._all_values = all_values
-        self._latest = format_time(datetime.now(UTC) + _AHEAD)
 
     def parse(self, value: object) -> str:
         try:
             moment = self._moment(value)
-            time = format_time(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+            return format_time(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
         except InputError:
             raise
         except (ValueError, OverflowError):
             raise InputError(
                 f"time {quoted(value)} is not a date; write it as 2026-01-31T12:00:00Z"
             ) from None
-        if time > self._latest:
-            raise InputError(f"time {quoted(value)} is in the future")
-        return time
 
     def _moment(self, value: object) -> datetime:
         if isinstance(value, str) and value[4:5] == "-":
@@ -55,7 +51,7 @@ class Times:
     def _spelled(self, text: str) -> datetime:
         from dateutil.parser import parse
 
-        day_first = False
+        text, day_first = _ZONE_BESIDE_OFFSET.sub("", text), False
         if numeric := _NUMERIC_DATE.match(text):
             first, second = int(numeric[1]), int(numeric[3])
             order = self._stated_day_first

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from aionis.memory.records.decisions import Limits
+
 
 class Estimate(Struct):
     """A mean reward, with a 95% interval."""
@@ -20,6 +22,7 @@ class PolicyValue(Struct, kw_only=True):
     verdict: Literal["estimated", "not enough evidence", "observational"]
     rows: int
     effective_sample_size: float
+    expected_cost: float | None = None
     ips: Estimate | None = None
     snips: Estimate | None = None
     doubly_robust: Estimate | None = None
@@ -32,6 +35,7 @@ class PolicyEvaluation(Struct, kw_only=True):
     rows: int
     rows_without_propensity: int
     observational: bool
+    limits: Limits
     logged: Estimate
     estimates: list[PolicyValue]
 

@@ -181,7 +181,8 @@ class Import(Struct, kw_only=True):
     digest: str
     size: int
     series: str
-    rejected: int
+    rows: int = 0
+    rejected: int = 0
 
 
 class Tombstone(Struct):

@@ -47,6 +47,7 @@ class CandidateView(Struct, kw_only=True):
     mean_interval: tuple[float, float] | None
     positives: int
     negatives: int
+    unlabelled: int
     recent: str
     expected_reward: float | None
     interval: tuple[float, float] | None
@@ -63,12 +64,22 @@ class TaskView(Struct, kw_only=True):
     updated_at: str | None
 
 
+class Specialty(Struct):
+    """The best tool where one context key has one value."""
+
+    key: str
+    value: str
+    tool: str
+    expected_reward: float
+
+
 class Inspection(PolicySurface, kw_only=True):
     task: str | None
     tasks: list[TaskView]
     tasks_with_steps: list[str] = []
     supporting_knowledge: list[Knowledge]
     candidates: list[CandidateView] = []
+    by_context: list[Specialty] = []
     interventions: list[Intervention] = []
     workflows: list[Workflow] = []
     snapshot: SnapshotRef | None = None

@@ -72,6 +72,10 @@ class Imported(Struct, kw_only=True):
 
     imported: int = 0
     duplicates: int = 0
+    forgotten: int = 0
+    without_outcome: int = 0
+    unmatched_labels: int = 0
+    ignored_columns: list[str] = []
     skipped: int = 0
     rejected_count: int = 0
     rejected: list[Rejected] = []
@@ -95,6 +99,7 @@ class Synced(Struct, kw_only=True):
     downloaded: int
     compacted: int
     purged: int
+    remote_was_empty: bool = False
     changes: list[PolicyChange]
 
 
@@ -105,6 +110,7 @@ class Forgotten(Struct, kw_only=True):
     matched: int
     kinds: dict[str, int]
     tasks: list[str]
+    kept_acts: int
 
 
 class Problem(Struct, kw_only=True):

@@ -9,22 +9,30 @@ MASK = "[masked]"
 _SECRET_WORD = (
     r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret|account)[_-]?key)"
 )
-_NOT_MASKED = r"(?!\[masked\])"
-_VALUE = r"""(?:(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"'&;,]+)"""
+_NOT_MASKED = r"(?!\[masked\]|(?i:true|false|null|none)\b)"
+# JSON inside a string has its quotes and line breaks escaped.
+_QUOTE = r"""(?:\\?["'])?"""
+_START = r"(?:\b|(?<=\\[nrt]))"
+_GAP = r"[ \t]{0,24}"
+_QUOTED = r"""(?<=\\")[^"\\\n]+|(?<=")[^"\n]+|(?<=')[^'\n]+"""
+_VALUE = rf"""{_NOT_MASKED}(?:{_QUOTED}|(?:[^\s"'&;,\\]|[&;,](?![\s"']|\w+=|$)|\\(?![nrt"']))+)"""
 # In each pattern the first group stays and the rest is masked.
 _PATTERNS = (
     r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?s:.*?)(?:-----END [A-Z ]{0,50}-----|\Z)",
-    r"(?i)(authorization[\"']?[ \t]{0,3}[:=][ \t]{0,3}[\"']?(?:bearer|basic|token|digest) +)[^\s\"',;]+",
-    r"(?i)(\bbearer +)(?![a-z]{1,15}\b(?![.~+/=-]\w))[\w.~+/=-]{6,}",
+    rf"(?i)(authorization{_QUOTE}{_GAP}[:=]{_GAP}{_QUOTE}(?:bearer|basic|token|digest) +)[^\s\"',;\\]+",
+    rf"(?i)({_START}bearer +)(?![a-z]{{1,15}}\b(?![.~+/=-]\w))[\w.~+/=-]{{6,}}",
     r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
-    rf"(?i)({_SECRET_WORD}[ \t]?=[ \t]?[\"']?)(?!=){_NOT_MASKED}{_VALUE}",
-    rf"([A-Z0-9]_(?:KEY|PWD|PASS|PAT|AUTH)=[\"']?){_NOT_MASKED}{_VALUE}",
-    rf"((?:TOKEN|SECRET|PASSWORD)_[A-Z0-9_]{{1,40}}=[\"']?)(?!\d+\b){_NOT_MASKED}{_VALUE}",
+    r"(://)[\w-]{20,500}(?=@)",
+    r"(\bcurl\b[^\n]{0,500}? (?:-u|--user) +[\"']?[^\s:]{1,200}:)[^\s\"']+",
+    r"(Cookie: {0,3})[\w.-]{1,100}=[^\n\"']+",
+    rf"(?i)({_SECRET_WORD}(?:=|[ \t]{{1,24}}= ?){_QUOTE})(?!=){_VALUE}",
+    rf"([A-Z0-9]_(?:KEY|PWD|PASS|PAT|AUTH){_QUOTE}(?:=|: {{1,3}}){_QUOTE}){_VALUE}",
+    rf"((?:TOKEN|SECRET|PASSWORD)_[A-Z0-9_]{{1,40}}={_QUOTE})(?!\d+\b){_VALUE}",
     # A bare "token:" is left alone, because parsers write "unexpected token: x".
-    rf"(?i)((?:[_-]token|token(?=[\"'])|(?!token){_SECRET_WORD})[\"']?:[ \t]{{0,3}}[\"']?)"
-    rf"{_NOT_MASKED}{_VALUE}",
-    rf"(?i)(--[a-z-]{{0,30}}{_SECRET_WORD} +[\"']?)(?!-){_NOT_MASKED}{_VALUE}",
-    r"()\b(?:gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|[sr]k_live_\w{16,}"
+    rf"(?i)((?:[_-]token|token(?=[\\\"'])|(?!token){_SECRET_WORD}){_QUOTE}:{_GAP}{_QUOTE}){_VALUE}",
+    rf"(?i)(--[a-z-]{{0,30}}{_SECRET_WORD} +{_QUOTE})(?!-){_VALUE}",
+    rf"(){_START}"
+    r"(?:gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|[sr]k_live_\w{16,}"
     r"|sk-(?=[\w-]{0,40}(?:[A-Z]|[a-z0-9]{20}))[\w-]{20,}"
     r"|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,}"
     r"|(?<!-)eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})",
@@ -33,7 +41,7 @@ _PATTERNS = (
 _CLUES = (
     "token", "secret", "pass", "credential", "_key", "-key", "ikey", "skey", "ekey", "tkey", "private key",
     "auth", "bearer", "://", "_pwd", "_pat", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-", "sk-",
-    "k_live_", "xox", "akia", "asia", "aiza", "hf_", "eyj",
+    "k_live_", "xox", "akia", "asia", "aiza", "hf_", "eyj", "curl", "cookie",
 )  # fmt: skip
 
 
@@ -66,11 +74,15 @@ def mask_value(value: Any) -> Any:
         return [mask_value(item) for item in value]
     if isinstance(value, dict):
         return {
-            mask_text(key): MASK if isinstance(item, str) and _names_secret(key) else mask_value(item)
-            for key, item in value.items()
+            mask_text(key): MASK if _is_secret(key, item) else mask_value(item) for key, item in value.items()
         }
     return value
 
 
-def _names_secret(key: str) -> bool:
+def _is_secret(key: str, value: object) -> bool:
+    """A flag or a small number under such a name, as in `needs_password`, is a fact and no secret."""
+    if isinstance(value, dict) or str(value).lower() in ("true", "false", "none"):
+        return False
+    if isinstance(value, int | float) and (abs(value) < 10**5 or key.lower().endswith("token")):
+        return False
     return key.lower().endswith("authorization") or mask_text(f"{key}=x").endswith(f"={MASK}")

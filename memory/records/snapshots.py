@@ -32,6 +32,7 @@ class ToolRecord(Struct, kw_only=True):
     mean_reward: float | None = None
     positives: int = 0
     negatives: int = 0
+    unlabelled: int = 0
     recent: str = ""
     cost: Mean = field(default_factory=Mean)
     latency: Mean = field(default_factory=Mean)
