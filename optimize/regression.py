@@ -1,5 +1,8 @@
 """The numerical part of fitting, for tasks whose contexts differ."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from msgspec import Struct
 
@@ -21,6 +24,7 @@ from aionis.router.features import label_term, name_vectors, number_likeness, ra
 
 _MODEL_PROTOTYPES = 768
 _TUNING_PROTOTYPES = 224
+_BAND_ROWS = 96
 _TUNING_STEPS = 2
 _MIN_RELEVANCE_PROTOTYPES = 50
 _TASK_VARIANCE = 0.01
@@ -33,14 +37,40 @@ _DOUBT = 1.0  # The standard deviation of the log of a variance, before any evid
 _NOISE_DOUBT = 0.5
 
 
-class _Evidence(Struct):
-    """The model's prototypes. Square arrays compare every pair of them."""
+# How alike the given rows are to the given columns, by position among Kernel's fields.
+_Likeness = Callable[[Indices, Indices], dict[int, Singles]]
 
-    likeness: dict[int, Singles]  # By position among Kernel's fields, for the kinds that the task has.
+
+class _Evidence(Struct):
+    """The model's prototypes. `kinship` and `levels` compare tools, and `owners` names each row's."""
+
+    comparisons: list[_Likeness]
+    owners: Indices
     kinship: Singles
     levels: Singles  # The covariance that does not depend on context.
     counts: Floats
     residuals: Floats
+
+    def between(self, rows: Indices, columns: Indices) -> tuple[dict[int, Singles], Singles, Singles]:
+        """The likeness of each kind that the task has, the kinship and the levels."""
+        likeness = {
+            kind: alike for compare in self.comparisons for kind, alike in compare(rows, columns).items()
+        }
+        own, other = self.owners[rows], self.owners[columns]
+        return likeness, self.kinship[:, other][own], self.levels[:, other][own]
+
+    def covariance(self, own: list[float], shared: list[float], noise: float) -> Floats:
+        """Built in bands, from the diagonal on: fresh memory costs more here than arithmetic does."""
+        every = np.arange(len(self.counts))
+        covariance = np.empty((len(every), len(every)))
+        for start in range(0, len(every), _BAND_ROWS):
+            band = slice(start, start + _BAND_ROWS)
+            likeness, kinship, total = self.between(every[band], every[start:])
+            for kind, alike in likeness.items():
+                total += alike * (own[kind] * kinship + shared[kind])
+            covariance[band, start:], covariance[start:, band] = total, total.T
+        covariance[every, every] += noise / self.counts
+        return covariance
 
 
 def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, scatter: float) -> Model:
@@ -70,26 +100,27 @@ def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, 
     sizes = [min(size, keep) for size in sizes]
     bits, counts, rewards = points[rows].reshape(len(rows), -1), counts[rows], totals[rows] / counts[rows]
 
-    likeness, numberless = {}, []
+    comparisons, numberless = [], []
     if scale.typical:
         numberless = np.flatnonzero(
             np.isnan(numbers[rows][:, np.isin(keys, scale.keys)]).all(axis=1)
         ).tolist()
-        likeness = _number_likeness(scale, bits, numberless)
+        comparisons.append(_number_likeness(scale, bits, numberless))
     indexes = [Terms(), Terms()]
     for at, (names, table) in enumerate(((label_names, labels), (word_names, words))):
         if names:
-            indexes[at], likeness[2 + at] = _index(names, table[rows])
+            indexes[at], vectors = _index(names, table[rows])
+            comparisons.append(partial(_cosines, 2 + at, vectors))
     kinship, prices = _kinship(list(tracks)), _price_ranks(list(tracks.values()))
     levels = _TASK_VARIANCE + TOOL_VARIANCE * kinship + _PRICE_VARIANCE * np.outer(prices, prices)
-    evidence = _Evidence(likeness, _by_row(kinship, sizes), _by_row(levels, sizes), counts, rewards - prior)
+    owners = np.arange(len(sizes)).repeat(sizes)
+    evidence = _Evidence(
+        comparisons, owners, kinship.astype(np.float32), levels.astype(np.float32), counts, rewards - prior
+    )
     own, shared, noise = _tune(evidence, varied_keys, scatter)
-    covariance = evidence.levels.copy()
-    for kind, alike in likeness.items():
-        covariance += alike * (own[kind] * evidence.kinship + shared[kind])
-    covariance = covariance.astype(float)
-    covariance[np.diag_indices(len(rows))] += noise / counts
-    weights = np.linalg.solve(covariance, evidence.residuals).astype(np.float64)
+    weights = np.asarray(
+        np.linalg.solve(evidence.covariance(own, shared, noise), evidence.residuals), np.float64
+    )
 
     prior += _TASK_VARIANCE * float(weights.sum())
     slope = _PRICE_VARIANCE * float(weights @ prices.repeat(sizes))
@@ -141,16 +172,13 @@ def _relevance(points: Flags, counts: Floats, totals: Floats, sizes: list[int]) 
 
 def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], list[float], float]:
     """The own and shared variances and the noise, by Newton steps on their marginal likelihood."""
-    kinds, total = list(evidence.likeness), len(evidence.counts)
+    total = len(evidence.counts)
     size = min(total, _TUNING_PROTOTYPES)
     rows: Indices = np.arange(size) * total // size
-
-    def sample(square: Singles) -> Singles:
-        return square[rows][:, rows]
-
-    alike, kinship = [sample(evidence.likeness[kind]) for kind in kinds], sample(evidence.kinship)
+    likeness, kinship, levels = evidence.between(rows, rows)
+    kinds, alike = list(likeness), likeness.values()
     parts = np.array([*(part * kinship for part in alike), *alike, np.diag(1 / evidence.counts[rows])])
-    flat, levels = parts.reshape(len(parts), -1), sample(evidence.levels)
+    flat = parts.reshape(len(parts), -1)
     breadth = np.array([keys / (keys + _HALF_KEYS)] * 2 + [1, 1])
     expected = scatter * np.array([*(breadth * _OWN)[kinds], *(breadth * _SHARED)[kinds], NOISE])
     # With many numbers the priors pick better than the variances that the router's own choices suggest.
@@ -171,17 +199,27 @@ def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], 
     return own.round(6).tolist(), shared.round(6).tolist(), round(noise, 6)
 
 
-def _number_likeness(scale: Scale, bits: Flags, numberless: list[int]) -> dict[int, Singles]:
+def _number_likeness(scale: Scale, bits: Flags, numberless: list[int]) -> _Likeness:
     ones = bits.astype(np.float32)
-    set_bits = ones.sum(axis=1)
-    gaps = (set_bits[:, None] + set_bits - 2 * (ones @ ones.T)).astype(np.intp)
-    near, trend = np.array([*number_likeness(scale, range(gaps.max() + 1)), (0, 0)], np.float32).T
-    gaps[numberless] = gaps[:, numberless] = -1
-    return {0: near.take(gaps), 1: trend.take(gaps)}
+    set_bits, lacks_numbers = ones.sum(axis=1), np.zeros(len(bits), bool)
+    lacks_numbers[numberless] = True
+    widest = min(2 * int(set_bits.max()), bits.shape[1])
+    near, trend = np.array([*number_likeness(scale, range(widest + 1)), (0, 0)], np.float32).T
+
+    def compare(rows: Indices, columns: Indices) -> dict[int, Singles]:
+        gaps = (set_bits[rows, None] + set_bits[columns] - 2 * (ones[rows] @ ones[columns].T)).astype(np.intp)
+        gaps[lacks_numbers[rows]] = gaps[:, lacks_numbers[columns]] = -1
+        return {0: near.take(gaps), 1: trend.take(gaps)}
+
+    return compare
 
 
-def _index(names: list[str], table: Flags) -> tuple[Terms, Singles]:
-    """The inverted index of a term table, and the TF-IDF cosine of every pair of its rows."""
+def _cosines(kind: int, vectors: Floats, rows: Indices, columns: Indices) -> dict[int, Singles]:
+    return {kind: (vectors[rows] @ vectors[columns].T).astype(np.float32)}
+
+
+def _index(names: list[str], table: Flags) -> tuple[Terms, Floats]:
+    """The inverted index of a term table, and its rows as TF-IDF vectors of length 1."""
     vectors = np.sqrt([rarity(holders, len(table)) for holders in table.sum(axis=0).tolist()]) * table
     norms = np.sqrt((vectors**2).sum(axis=1))
     postings = {
@@ -190,7 +228,7 @@ def _index(names: list[str], table: Flags) -> tuple[Terms, Singles]:
         if column.any()
     }
     vectors /= np.maximum(norms, 1e-9)[:, None]
-    return Terms(postings, _pack(norms)), (vectors @ vectors.T).astype(np.float32)
+    return Terms(postings, _pack(norms)), vectors
 
 
 def _kinship(tools: list[str]) -> Floats:
@@ -207,10 +245,6 @@ def _price_ranks(tracks: list[Track]) -> Floats:
     ranks = np.nansum(np.sign(costs[:, None] - costs), axis=1)
     scores: Floats = ranks / max(ranks.std(), 1.0)
     return scores
-
-
-def _by_row(by_tool: Floats, sizes: list[int]) -> Singles:
-    return by_tool.astype(np.float32).repeat(sizes, axis=1).repeat(sizes, axis=0)
 
 
 def _pack(values: Floats) -> bytes:

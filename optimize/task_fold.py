@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
-from statistics import fmean
+from math import fsum
 from typing import Protocol
 
 from msgspec import Struct, field
@@ -169,7 +169,7 @@ class TaskFold:
                 self._offer(offered)
         if not rewards:
             return
-        reward = rewards[0] if len(rewards) == 1 else fmean(rewards)
+        reward = fsum(rewards) / len(rewards)
         positive = reward >= POSITIVE_FROM
         _count_verdict(record, reward, positive, retries[-1])
         standing.count_run(outcome.run_id, positive)
