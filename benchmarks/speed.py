@@ -41,27 +41,20 @@ def measure(command: Sequence[str], stdin: str = "") -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def outcomes(count: int, tasks: int, is_plain: bool = False) -> Iterator[dict[str, object]]:
+def outcomes(count: int, tasks: int) -> Iterator[dict[str, object]]:
     """Four tools whose success depends on a category; a number and a cost vary from row to row."""
     rng, start = random.Random(0), datetime(2025, 1, 1, tzinfo=UTC)
     for number in range(count):
         tool, kind = rng.randrange(4), rng.randrange(4)
         passed = rng.random() < (0.9 if tool == kind else 0.6)
-        row = {
+        yield {
             "task": f"task{number % tasks}",
             "tool": f"tool{tool}",
             "outcome": "positive" if passed else "negative",
+            "time": (start + timedelta(seconds=number)).isoformat(),
+            "context": {"kind": f"kind{kind}", "size": rng.randrange(10**6)},
+            "cost": round(rng.random(), 4),
         }
-        yield (
-            row
-            if is_plain
-            else row
-            | {
-                "time": (start + timedelta(seconds=number)).isoformat(),
-                "context": {"kind": f"kind{kind}", "size": rng.randrange(10**6)},
-                "cost": round(rng.random(), 4),
-            }
-        )
 
 
 def write_rows(path: Path, rows: Iterator[dict[str, object]]) -> Path:

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 
 import typer
@@ -98,7 +99,7 @@ def _invoke(arguments: list[str]) -> int:
     return _OWN_FAILURE_OF_RUN if name == "run" else code
 
 
-def main() -> None:
+def main() -> int:
     # Loading modules and folding events make many objects and almost no garbage.
     gc.set_threshold(200_000)
     arguments = _command_first(sys.argv[1:]) or ["--help"]
@@ -111,7 +112,13 @@ def main() -> None:
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     code = _invoke(arguments)
-    # The process is about to end, so spare it a last search for garbage.
-    gc.freeze()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
     # A host may take any other code from its hook as an order to block.
-    sys.exit(0 if arguments[:2] == ["hook", "claude-code"] else code)
+    return 0 if arguments[:2] == ["hook", "claude-code"] else code
+
+
+def main_and_exit() -> None:
+    # Every file is closed by now, and taking the modules apart would only add to a short command.
+    os._exit(main())

@@ -70,7 +70,8 @@ class _Evidence(Struct):
                 total += alike * (own[kind] * kinship + shared[kind])
             covariance[band, start:], covariance[start:, band] = total, total.T
         covariance[every, every] += noise / self.counts
-        return covariance
+        # It is symmetric, and in column order the solver has less to copy.
+        return covariance.T
 
 
 def regress(experience: Experience, ignored_keys: frozenset[str], prior: float, scatter: float) -> Model:
@@ -186,7 +187,7 @@ def _tune(evidence: _Evidence, keys: int, scatter: float) -> tuple[list[float], 
     firmness = 1 / np.array([*doubts, *doubts, _NOISE_DOUBT]) ** 2
     found = expected
     for _ in range(_TUNING_STEPS):
-        inverse = np.linalg.inv(levels + (found @ flat).reshape(size, size))
+        inverse = np.linalg.inv((levels + (found @ flat).reshape(size, size)).T)
         weights = inverse @ evidence.residuals[rows]
         pulls = found[:, None] * (parts @ weights)
         slope = (pulls @ weights - found * (flat @ inverse.ravel())) / 2 - firmness * np.log(found / expected)

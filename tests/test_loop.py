@@ -70,8 +70,8 @@ def test_ranking_imports_neither_numpy_nor_rich_nor_a_writer(project):
     project.feed("t", "b", "-", context={"n": 2})
     script = (
         "import sys; from aionis.cli.main import main; sys.argv = 'aionis suggest t --json'.split()\n"
-        "try: main()\n"
-        "finally: print([m for m in ('numpy', 'rich', 'aionis.memory.writer') if m in sys.modules])"
+        "main()\n"
+        "print([m for m in ('numpy', 'rich', 'aionis.memory.writer') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1] == "[]"
 
