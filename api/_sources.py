@@ -16,8 +16,10 @@ from aionis.memory.log import Draft
 from aionis.memory.records.errors import InputError, StoreError
 from aionis.memory.records.events import DamagedEventError, Outcome
 from aionis.memory.records.progress import OnProgress
+from aionis.memory.records.rows import Row
 from aionis.memory.records.values import check_nesting, did_you_mean, quoted
-from aionis.memory.rows import Row, column_name, read_rows
+from aionis.memory.rows import read_rows
+from aionis.memory.sheets import column_name
 
 Reject = Callable[[int, str], None]
 

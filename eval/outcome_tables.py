@@ -1,6 +1,5 @@
 """Reads outcome tables: one task a row, with the outcome of every candidate."""
 
-from math import isfinite
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -8,9 +7,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from aionis.memory.formats.plain import context_cell
 from aionis.memory.records.errors import InputError
 from aionis.memory.records.limits import MAX_AMOUNT
 from aionis.memory.records.model import Context
+from aionis.memory.records.rows import Row
 from aionis.memory.records.values import (
     clean_amount,
     clean_candidates,
@@ -20,8 +21,8 @@ from aionis.memory.records.values import (
     flatten_context,
     quoted,
 )
-from aionis.memory.formats.plain import context_cell
-from aionis.memory.rows import Row, parse_number, read_rows
+from aionis.memory.rows import read_rows
+from aionis.memory.sheets import parse_number
 
 
 class Case(Struct):

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from aionis.memory.formats.plain import lookup, number_of
 from aionis.memory.formats.times import Times
 from aionis.memory.records.errors import InputError
-from aionis.memory.rows import Row
+from aionis.memory.records.rows import Row
 
 Fields = dict[str, Any]
 Shape = TypeVar("Shape")

@@ -14,8 +14,9 @@ from aionis.memory.records.errors import InputError
 from aionis.memory.records.events import POSITIVE_FROM, Outcome, Verdict
 from aionis.memory.records.limits import KEPT_ERROR_CHARS, MAX_AMOUNT
 from aionis.memory.records.model import Context
+from aionis.memory.records.rows import Row
 from aionis.memory.records.values import quoted
-from aionis.memory.rows import Row, column_name, parse_number
+from aionis.memory.sheets import column_name, parse_number
 
 FIELDS = frozenset((
     "task", "tool", "outcome", "reward", "time", "key", "run_id", "text", "error", "cost", "duration",

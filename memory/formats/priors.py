@@ -8,8 +8,8 @@ from aionis.memory.formats.times import Times
 from aionis.memory.log import Draft
 from aionis.memory.records.errors import InputError
 from aionis.memory.records.events import Prior
+from aionis.memory.records.rows import Row
 from aionis.memory.records.values import clean_text
-from aionis.memory.rows import Row
 
 _MAX_WEIGHT = 100
 
