@@ -158,7 +158,8 @@ def test_bandit_weights_resets_a_tool_after_an_outage(project):
 def test_a_fallback_earns_a_second_attempt(project):
     project.write(
         "aionis.toml",
-        '[tasks.t.candidates.a]\ncommand = "false"\ncost = 0\n[tasks.t.candidates.b]\ncommand = "true"\ncost = 1\n',
+        '[tasks.t.candidates.a]\ncommand = "false"\ncost = 0\n'
+        '[tasks.t.candidates.b]\ncommand = "true"\ncost = 1\n',
     )
     (fix,) = load(
         project, [row(tool, tool == "b" or n % 3 == 0) for n in range(30) for tool in "ab"]
