@@ -38,9 +38,8 @@ class Call(Struct):
 
 
 def calls_in(command: str) -> list[Call]:
-    lexer = shlex.shlex(
-        command[:_MAX_COMMAND_CHARS].replace("\\\n", " ").strip(), posix=True, punctuation_chars=_OPERATORS
-    )
+    text = command[:_MAX_COMMAND_CHARS].replace("\\\n", " ").strip("; \t\r\n")
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     calls = [Call()]
     try:
@@ -57,12 +56,7 @@ def calls_in(command: str) -> list[Call]:
                 calls[-1].words.append(token)
     except ValueError:
         return []
-    return calls if calls[-1].words or calls[-2:-1] == [] or calls[-2].then != ";" else _without_last(calls)
-
-
-def _without_last(calls: list[Call]) -> list[Call]:
-    calls[-2].then = ""
-    return calls[:-1]
+    return calls
 
 
 def leading_words(command: str) -> list[str]:

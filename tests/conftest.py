@@ -12,6 +12,7 @@ from aionis import Aionis, AionisWarning
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
+_SOURCES = dict.fromkeys(["weed", "actionlint"], "; .ci/run installs it from conda-forge")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -141,5 +142,5 @@ def program(name):
     found = which(name) or which(name, path=ROOT / ".tools" / "programs" / "bin")
     if not found:
         assert os.environ.get("AIONIS_TEST_PROGRAMS") != "required", f"{name} is missing"
-        pytest.skip(f"{name} is not installed; .ci/run installs it from conda-forge")
+        pytest.skip(f"{name} is not installed" + _SOURCES.get(name, ""))
     return found

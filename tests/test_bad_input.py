@@ -5,6 +5,7 @@ import resource
 import subprocess
 
 import pytest
+from conftest import program
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -95,7 +96,7 @@ def test_an_unwritable_store_exits_4(project):
 
 
 def test_the_store_is_found_from_a_subfolder_and_ignored_by_git(project):
-    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run([program("git"), "init", "-q"], check=True)
     inner = project.write("src/deep/.keep", "").parent
     project.cli(*FEED, "--reward", "1", cwd=inner)
     assert project.json("status", cwd=inner.parent)["store"] == str(project.store)

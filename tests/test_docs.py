@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -22,6 +22,8 @@ def without_what_varies(text):
 )
 def test_a_pages_examples_run_in_order(project, page):
     """`sh` and `python` blocks run, `toml` is aionis.toml, and `text` after `sh` is its output."""
+    if "\ncurl " in page.read_text():
+        program("curl")
     script, expected, previous = ["set -e"], {}, None
     for at, (language, code) in enumerate(BLOCK.findall(page.read_text())):
         if language == "sh":

@@ -88,6 +88,8 @@ def test_tuesdays_agent_is_told_what_monday_learned(project):
         ("timeout 60 pytest", 0, "", "positive"),
         ("pytest --version", 0, "", "neutral"),
         ("pytest typo.py", 4, "ERROR: file or directory not found: typo.py", "neutral"),
+        ("pytest;", 0, "", "positive"),
+        ("pytest 2>&1|tail", 0, "", "neutral"),
         ("echo pytest", 0, "", None),
         ("pytest-watch", 0, "", None),
         ("cat <<END\npytest\nEND", 0, "", None),

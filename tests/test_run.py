@@ -12,7 +12,7 @@ import sys
 import time
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, program
 
 from aionis import Aionis
 
@@ -36,7 +36,7 @@ def wait_for(condition):
 
 
 def is_alive(pid):
-    return subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip()[
+    return subprocess.run([program("ps"), "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip()[
         :1
     ] not in (b"", b"Z")
 

@@ -156,7 +156,7 @@ def test_a_wiped_remote_is_filled_again_and_a_damaged_segment_is_skipped(project
 def test_two_branches_that_each_synced_merge_with_stock_git(project, elsewhere):
     def git(*arguments):
         subprocess.run(
-            ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments],
+            [program("git"), "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments],
             check=True,
             capture_output=True,
         )
