@@ -5,12 +5,15 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from aionis import Aionis, AionisError
-from aionis.cli.door import complain
-from aionis.cli.views.picking import ranking
-from aionis.cli.views.terminal import bold, dim, say
-from aionis.memory.records.display import counted, shorten
-from aionis.pipelines.attempts import features_of
+try:
+    from aionis import Aionis, AionisError
+    from aionis.cli.door import complain
+    from aionis.cli.views.picking import ranking
+    from aionis.cli.views.terminal import bold, dim, say
+    from aionis.memory.records.display import counted, shorten
+    from aionis.pipelines.attempts import features_of
+except ModuleNotFoundError as missing:
+    sys.exit(f"error: {missing.name} is not installed; run `make demo`, or `pip install .` first")
 
 
 def demonstrate(documents: list[Path], scratch: Path) -> int:
