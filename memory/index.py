@@ -5,7 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from itertools import takewhile
+from itertools import chain
 from typing import Any, BinaryIO
 
 import msgspec
@@ -34,10 +34,12 @@ from aionis.memory.records.progress import OnProgress, no_progress
 from aionis.memory.records.snapshots import MEMORY_VERSION
 
 _LEARNING_KINDS = frozenset(("outcome", "prior", "govern", "undo", "revision"))
-_RARE = "kind NOT IN ('outcome', 'decision', 'step')"
+# With NOT IN, SQLite would build a table of the three for every row inserted.
+_RARE = "kind != 'outcome' AND kind != 'decision' AND kind != 'step'"
 _BATCH = 20_000
 _SCHEMA_VERSION = zlib.crc32(f"1 {MEMORY_VERSION}".encode()) >> 1
 _SCHEMA = f"""
+PRAGMA page_size = 16384;
 BEGIN;
 CREATE TABLE events (position INTEGER PRIMARY KEY, size INT, id TEXT UNIQUE, task TEXT, stream TEXT,
                      kind TEXT, time TEXT, linked INT DEFAULT 0);
@@ -56,6 +58,8 @@ PRAGMA user_version = {_SCHEMA_VERSION};
 COMMIT;
 """
 _INSERT = "INSERT OR IGNORE INTO events (position, size, id, task, stream, kind, time) VALUES (?,?,?,?,?,?,?)"
+# One statement of many rows opens each index once.
+_ROWS_A_STATEMENT = 128
 
 _Row = tuple[int, int, str, str | None, str | None, str, str]
 
@@ -99,6 +103,8 @@ def links_of(task: str | None, body: object) -> list[int]:
     """What ties an event to others that must be read with it."""
     names: Iterable[tuple[str, str | None]]
     if isinstance(body, Outcome):
+        if body.decision is None and body.key is None and body.run_id is None:
+            return []
         names = (("decision", body.decision), ("key", body.key), ("retry", retry_group(body)))
     elif isinstance(body, Prior):
         names = [("prior", repr((body.tool, sorted(body.context.items()))))]
@@ -192,7 +198,10 @@ class Index:
         parents: set[str] = set()
         has_erased = self.db.execute("SELECT 1 FROM erased LIMIT 1").fetchone() is not None
         position, line = 0, b""
-        for position, line in takewhile(lambda found: found[0] < until, self.log.read(self.progress.indexed)):
+        for found in self.log.read(self.progress.indexed):
+            if found[0] >= until:
+                break
+            position, line = found
             try:
                 event, body = parse_event(line)
             except DamagedEventError:
@@ -235,8 +244,11 @@ class Index:
             warnings.warn(f"{message}; run `aionis doctor --repair`", AionisWarning, stacklevel=1)
 
     def _insert(self, rows: list[_Row], links: list[tuple[int, int]]) -> None:
-        if self.db.executemany(_INSERT, rows).rowcount < len(rows):
-            self._settle_twins(rows)
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[start : start + _ROWS_A_STATEMENT]
+            statement = _INSERT + ",(?,?,?,?,?,?,?)" * (len(some) - 1)
+            if self.db.execute(statement, list(chain.from_iterable(some))).rowcount < len(some):
+                self._settle_twins(some)
         if links:
             links.sort()
             self.db.executemany("INSERT OR IGNORE INTO links VALUES (?, ?)", links)

@@ -109,7 +109,7 @@ class Log:
                 )
             file.write(msgspec.json.Encoder().encode_lines(events))
             head.seq += len(events)
-            head.time = max([head.time, *(event.time for event in events)])
+            head.time = max([head.time] + [event.time for event in events])
         return events
 
     def adopt(self, lines: Sequence[bytes], latest_time: str) -> None:
@@ -237,7 +237,8 @@ class Log:
 
 def _masked_bodies(drafts: Sequence[Draft]) -> list[bytes]:
     bodies = [_encode(draft.body) for draft in drafts]
-    if may_hold_secret(b"".join(bodies).decode()):
+    # No clue holds a digit, and without their digits most rows of a batch are alike.
+    if may_hold_secret(b"".join({body.translate(None, b"0123456789") for body in bodies}).decode()):
         bodies = [
             _encode(mask_value(msgspec.json.decode(body))) if may_hold_secret(body.decode()) else body
             for body in bodies

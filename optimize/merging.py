@@ -1,12 +1,16 @@
 """Keeps a tool's memory bounded by merging its least distinct prototypes into their neighbours."""
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 
 from aionis.optimize.prototypes import MAX_COUNT, Layouts, Prototype, Prototypes
 from aionis.optimize.tables import Flags, Floats, Indices, Singles, number_table, scale_numbers, term_table
 from aionis.router.features import label_term
+
+Value = TypeVar("Value")
 
 _MAX_TERMS = 256
 
@@ -15,8 +19,8 @@ def merge(layouts: Layouts, prototypes: Prototypes, keep: int, max_evidence: flo
     """At most `keep` prototypes. Old evidence fades so that the counts sum to about `max_evidence`."""
     situations, members = list(prototypes), list(prototypes.values())
     _, points = scale_numbers(*number_table(layouts, situations))
-    _, labels = term_table([[label_term(*label) for label in row[2]] for row in situations], _MAX_TERMS)
-    _, words = term_table([row[3].split() for row in situations], _MAX_TERMS)
+    labels = _flags([row[2] for row in situations], lambda pairs: [label_term(*pair) for pair in pairs])
+    words = _flags([row[3] for row in situations], str.split)
     counts = np.array([member.count for member in members])
     rewards = np.array([member.reward for member in members])
     counts[:keep] *= min(1.0, max(max_evidence - counts[keep:].sum(), max_evidence / 2) / counts[:keep].sum())
@@ -35,6 +39,13 @@ def merge(layouts: Layouts, prototypes: Prototypes, keep: int, max_evidence: flo
     }
 
 
+def _flags(values: list[Value], terms_of: Callable[[Value], list[str]]) -> Flags:
+    """Which terms each value has. Values repeat a lot, so each is split once."""
+    rows = {value: row for row, value in enumerate(dict.fromkeys(values))}
+    _, table = term_table([terms_of(value) for value in rows], _MAX_TERMS)
+    return table.take([rows[value] for value in values], axis=0)
+
+
 def group(points: Flags, labels: Flags, words: Flags, counts: Floats, keep: int) -> tuple[Indices, Indices]:
     """The rows to keep, and for every row the position among them of the nearest."""
     _, keys, cuts = points.shape
@@ -43,12 +54,14 @@ def group(points: Flags, labels: Flags, words: Flags, counts: Floats, keep: int)
     label_step = min(round(max(cuts, 16) / 3 * max(keys, 1) ** 0.5), 64)
     places = np.hstack([ranks, labels * np.float32(label_step), words * np.float32(label_step // 4)])
     lengths = (places * places).sum(axis=1)
-    gaps = places @ (-2 * places.T)
-    gaps += lengths
+    # Their product is each squared distance, less the square of the left row's length.
+    left = np.column_stack([places, np.ones_like(lengths)])
+    right = np.column_stack([-2 * places, lengths])
+    gaps = left @ right.T
     # Measured against earlier rows only, so that one of two twins stays.
-    novelty = (gaps + _later(len(places))).min(axis=1) + lengths
-    kept = np.sort(np.argsort(-(novelty + 0.5) * counts, kind="stable")[:keep])
-    homes = gaps[:, kept].argmin(axis=1)
+    gaps += _later(len(places))
+    kept = np.sort(np.argsort(-(gaps.min(axis=1) + lengths + 0.5) * counts, kind="stable")[:keep])
+    homes = (left @ right[kept].T).argmin(axis=1)
     homes[kept] = np.arange(len(kept))
     return kept, homes
 

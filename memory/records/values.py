@@ -137,16 +137,17 @@ def clean_context(value: object) -> Context:
         raise InputError(f"context must map keys to text or numbers, not {quoted(value)}")
     if len(value) > limits.MAX_CONTEXT_KEYS:
         raise InputError(f"context has {len(value)} keys; the limit is {limits.MAX_CONTEXT_KEYS}")
-    pairs = [
-        (clean_name(key, "a context key"), _context_value(key, item))
-        for key, item in value.items()
-        if item is not None
-    ]
-    return dict(sorted(pairs, key=_key_of))
+    return {
+        name: _context_value(key, item)
+        for name, key in _in_order(tuple(value))
+        if (item := value[key]) is not None
+    }
 
 
-def _key_of(pair: tuple[str, object]) -> str:
-    return pair[0]
+@lru_cache(maxsize=256)
+def _in_order(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each key's clean name, and the key. The rows of a file nearly all have the same keys."""
+    return sorted(((clean_name(key, "a context key"), key) for key in keys), key=lambda pair: pair[0])
 
 
 def _context_value(key: str, value: object) -> str | int | float:
