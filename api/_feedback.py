@@ -78,7 +78,7 @@ def _find_subject(workspace: Workspace, task: str | None, given: Outcome) -> Sub
             )
         return subject
     if task is None:
-        raise InputError("name a task with --tool, or pass --decision")
+        raise InputError("name the TASK, or pass --decision")
     if key is not None:
         return Subject(
             task,

@@ -11,7 +11,7 @@ from aionis.memory.reader import names_in
 from aionis.memory.records.display import quote, shorten
 from aionis.memory.records.inspections import CandidateView
 from aionis.memory.records.secrets import mask_text
-from aionis.memory.records.snapshots import TaskRecord
+from aionis.memory.records.snapshots import TaskRecord, ToolRecord
 from aionis.pipelines import observed
 
 if TYPE_CHECKING:
@@ -54,9 +54,10 @@ def record_command(memory: "Aionis", ran: ObservedCommand, actor: str | None) ->
         ]
         if not matches:
             continue
-        _, at, tool = max(matches)
+        length, at, tool = max(matches)
         outcome = observed.verdict_on(calls, at, ran.exit_status, ran.output)
-        if ran.exit_status in config.neutral_exit_codes:
+        is_slip = outcome == "negative" and observed.misses_any(calls[at].program[length:], ran.output)
+        if is_slip or ran.exit_status in config.neutral_exit_codes:
             outcome = "neutral"
         memory.feedback(
             task,
@@ -112,7 +113,7 @@ def _advice(memory: "Aionis", task: str) -> str | None:
     avoid = [
         view
         for view in found.candidates
-        if view.tool in avoided or (view.negatives > view.positives and view.tool not in preferred)
+        if view.tool in avoided or (_mostly_fails(record.record_of(view.tool)) and view.tool not in preferred)
     ]
     if not avoid and not any(view.state or task in memory._workspace.config.tasks for view in use):
         return None
@@ -124,6 +125,11 @@ def _advice(memory: "Aionis", task: str) -> str | None:
     return f"- For {quote(task)}: {'; '.join(clauses)}."
 
 
+def _mostly_fails(record: ToolRecord) -> bool:
+    """An agent that fails, installs what was missing and then passes has left a command that works."""
+    return record.negatives - record.mended > record.positives + record.mended
+
+
 def _describe(view: CandidateView, memory: TaskRecord, declared: CandidateConfig | None) -> str:
     record = memory.record_of(view.tool)
     is_failing = record.negatives > record.positives or record.recent.endswith("--")
@@ -132,6 +138,7 @@ def _describe(view: CandidateView, memory: TaskRecord, declared: CandidateConfig
         if is_failing
         else f"passed {record.positives} of {record.count}"
     ]
+    facts += ["its last retry passed"] if record.mended else []
     facts += [f"last on {record.last_feedback_at[:10]}"] if record.last_feedback_at else []
     facts += [view.state] if view.state in ("contested", "retired") else []
     facts += [f"with {quote(record.last_error)}"] if is_failing and record.last_error else []

@@ -198,9 +198,13 @@ class Importer:
             return f"no decision has the id {quoted(name)} in this scope"
         elif draft.task is None:
             tasks = [task for task in index.tasks() if index.linked_by(link(task, "key", name))]
-            if len(tasks) != 1:
-                holders = "several tasks have" if tasks else "no row has"
-                return f"it has no task, and {holders} the key {quoted(name)}; pass --task"
+            if not tasks:
+                return (
+                    f"it has no task, and no row has the key {quoted(name)}; "
+                    "import the rows with --map key=COLUMN first, or pass --task"
+                )
+            if len(tasks) > 1:
+                return f"it has no task, and several tasks have the key {quoted(name)}; pass --task"
             draft.task = tasks[0]
         return None
 

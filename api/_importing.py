@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,19 +21,27 @@ def import_files(workspace: Workspace, files: Sequence[Path], options: ImportOpt
             raise InputError(f"cannot read {path}: it is {'a folder' if path.is_dir() else 'not there'}")
     learns, total = workspace.learns_at_once and options.learn, Imported(dry_run=options.dry_run)
     labels: list[Label] = []
-    try:
-        for path in files:
-            with _rereadable(path) as readable:
-                name = "stdin" if str(path) == "-" else str(path)
-                _import_file(workspace, Source(readable, name, options, workspace.progress), total, labels)
-    finally:
-        if workspace.exists and not options.dry_run:
-            total.changes = workspace.learn(outcomes=learns).changes
+    with ExitStack() as copies:
+        # Every file is opened first, so that a refused one leaves the others out too.
+        sources = [
+            Source(copies.enter_context(_rereadable(path)), _name_of(path), options, workspace.progress)
+            for path in files
+        ]
+        try:
+            for source in sources:
+                _import_file(workspace, source, total, labels)
+        finally:
+            if workspace.exists and not options.dry_run:
+                total.changes = workspace.learn(outcomes=learns).changes
     if labels:
         total.unmatched_labels = workspace.query(
             lambda index: sum(is_unmatched(index, label) for label in labels)
         )
     return total
+
+
+def _name_of(path: Path) -> str:
+    return "stdin" if str(path) == "-" else str(path)
 
 
 @contextmanager

@@ -183,7 +183,7 @@ class _Delivery:
                     lock.unlink()
                 raise
             last = attempts[-1]
-            if job.output and last.exit_code == 0:
+            if job.output and last.exit_status == 0:
                 self._artifacts.append(f"output:{clean_text(str(job.output), 'output')}")
             self._announce("persisted")
             lock.unlink()
@@ -193,7 +193,7 @@ class _Delivery:
             decision_id=last.decision_id,
             selected_tool=last.tool,
             outcome=last.outcome,
-            exit_code=last.exit_code,
+            exit_code=last.exit_status,
             attempts=attempts,
             traces=[given.trace for given in self._feedback if given.trace],
             changes=[change for given in self._feedback for change in given.changes],
@@ -241,7 +241,7 @@ class _Delivery:
         return Turn(decision_id, pick.selected_tool or "", is_last=left <= 0 or len(pick.ranking) == 1)
 
     def _record(self, attempt: Attempt) -> None:
-        if attempt.step == "execute" and attempt.exit_code in self._config.neutral_exit_codes:
+        if attempt.step == "execute" and attempt.exit_status in self._config.neutral_exit_codes:
             attempt.outcome = "neutral"
         self._announce("finalizing")
         subject = Subject(self._asked.task, self._decisions[attempt.decision_id], attempt.decision_id)
@@ -252,7 +252,7 @@ class _Delivery:
             duration=attempt.duration,
             error=attempt.error,
             step=attempt.step,
-            exit_status=attempt.exit_code,
+            exit_status=attempt.exit_status,
             input=self._input,
         )
         recorded = record(self._workspace, subject, subject.complete(given), None, self._learn)

@@ -25,7 +25,10 @@ _LISTINGS = 10
 def export(workspace: Workspace, output: Path | None, task: str | None, include_private: bool) -> Exported:
     if output and output.resolve().is_relative_to(workspace.layout.store.resolve()):
         raise InputError(f"{output} is inside the store; export to another folder")
-    erased, count = workspace.query(Index.erased), 0
+    erased, result = (
+        workspace.query(Index.erased),
+        Exported(exported=0, output=str(output) if output else None),
+    )
     try:
         with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
             for _, event, line in exchange.outgoing(workspace.log, 0, include_private):
@@ -35,13 +38,14 @@ def export(workspace: Workspace, output: Path | None, task: str | None, include_
                     and (task in (None, event.task) or event.kind == "forget")
                 ):
                     file.write(line)
-                    count += 1
+                    result.exported += bool(line)
+                    result.kept_private += not line
             file.flush()
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"cannot export to {output or 'standard output'}: {error.strerror}") from None
-    return Exported(exported=count, output=str(output) if output else None)
+    return result
 
 
 class _Contact(Struct):
@@ -185,7 +189,9 @@ class _Sync:
                 self._workspace.log, contact.pushed_until, self._include_private
             ):
                 contact.pushed_until = end
-                if event and _fingerprint(event) not in self._on_remote:
+                if event and not line:
+                    self._result.kept_private += 1
+                elif event and _fingerprint(event) not in self._on_remote:
                     self._result.pushed += 1
                     yield line
 

@@ -27,7 +27,7 @@ class Parcel(Struct, gc=False):
 
 
 def outgoing(log: Log, since: int, include_private: bool) -> Iterator[tuple[int, Event | None, bytes]]:
-    """The position after each line, with its event and its travelling form unless it stays here."""
+    """The position after each line, its event unless damaged, and its travelling form unless private."""
     for position, line in log.read(since):
         end = position + len(line)
         try:
@@ -36,7 +36,7 @@ def outgoing(log: Log, since: int, include_private: bool) -> Iterator[tuple[int,
             yield end, None, b""
             continue
         if isinstance(body, Step) and body.lane == "private" and not include_private:
-            yield end, None, b""
+            yield end, event, b""
         elif isinstance(body, Step) and body.evidence:
             pieces = {ref.sha256: load_evidence(log.layout, ref) for ref in body.evidence}
             attached = {name: b64encode(data).decode() for name, data in pieces.items() if data is not None}

@@ -310,9 +310,9 @@ class Index:
         return list(self._select(where, (ref,)))
 
     def of_kind(self, kind: str, task: str | None = None) -> Iterator[Event]:
-        """Events of a kind other than outcome, decision or step, latest arrival first."""
+        """Events of a kind other than outcome, decision or step, latest first."""
         where = f"{_RARE} AND kind = ?" + ("" if task is None else " AND task = ?")
-        found = self._select(f"{where} ORDER BY position DESC", (kind,) if task is None else (kind, task))
+        found = self._select(f"{where} ORDER BY time DESC", (kind,) if task is None else (kind, task))
         return (event for _, event in found)
 
     def of_task(self, task: str, stream: str) -> Iterator[Event]:

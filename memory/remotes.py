@@ -36,6 +36,8 @@ def open_remote(url: str, layout: Layout) -> Remote:
     if "://" in url and not path:
         raise InputError(f"{url} names no folder; write file:///absolute/path, or just the path")
     root = Path(os.path.expanduser(unquote(path[1]) if path else url)).resolve()
+    if root.is_file():
+        raise InputError(f"{root} is a file; sync to a folder, or read an export with `aionis import`")
     if root.is_relative_to(layout.store.resolve()) or (root / folder / "log").is_dir():
         raise InputError(f"{root} is a store, or inside one; sync both stores to a folder of its own")
     return _FolderRemote(root / folder)

@@ -172,6 +172,7 @@ class TaskFold:
         reward = fsum(rewards) / len(rewards)
         positive = reward >= POSITIVE_FROM
         _count_verdict(record, reward, positive, retries[-1])
+        record.mended = not positive and rewards[-1] >= POSITIVE_FROM
         standing.count_run(outcome.run_id, positive)
         context = outcome.context or {}
         episode = Episode(retries[0].id, tool, context, outcome.text, reward, outcome.cost, outcome.duration)

@@ -79,7 +79,7 @@ def run_attempts(
                 break
         if attempts:
             with suppress(BrokenPipeError):
-                _deliver(job, folder, streamed, passed=attempts[-1].exit_code == 0)
+                _deliver(job, folder, streamed, passed=attempts[-1].exit_status == 0)
     return attempts
 
 
@@ -146,18 +146,18 @@ class _Execution:
             decision_id=turn.decision_id,
             tool=turn.tool,
             outcome="positive",
-            exit_code=finished.exit_code,
+            exit_status=finished.exit_status,
             duration=round(time.monotonic() - started, 4),
         )
-        if finished.exit_code == 0 and job.check and not self._interrupts.received:
+        if finished.exit_status == 0 and job.check and not self._interrupts.received:
             finished, step = self._run(job.check, job.stderr), "check"
-            attempt.exit_code = finished.exit_code if finished.timed_out else min(finished.exit_code, 1)
-        if number := self._interrupts.received or (signal.SIGINT if finished.exit_code == 130 else None):
+            attempt.exit_status = finished.exit_status if finished.timed_out else min(finished.exit_status, 1)
+        if number := self._interrupts.received or (signal.SIGINT if finished.exit_status == 130 else None):
             attempt.outcome, attempt.step = "neutral", step
-            attempt.exit_code = (
-                finished.exit_code if step == "execute" and finished.exit_code else 128 + number
+            attempt.exit_status = (
+                finished.exit_status if step == "execute" and finished.exit_status else 128 + number
             )
-        elif attempt.exit_code:
+        elif attempt.exit_status:
             attempt.outcome, attempt.step, attempt.error = "negative", step, self._error_of(finished, step)
         self._read_measures(attempt)
         return attempt
@@ -171,7 +171,7 @@ class _Execution:
         if finished.timed_out:
             return f"{subject} timed out after {self._job.timeout:g} s"
         said = (finished.stderr_tail.strip() or finished.stdout_tail.strip()).decode(errors="replace")
-        return mask_text(said)[-KEPT_ERROR_CHARS:] or f"{subject} exited with status {finished.exit_code}"
+        return mask_text(said)[-KEPT_ERROR_CHARS:] or f"{subject} exited with status {finished.exit_status}"
 
     def _read_measures(self, attempt: Attempt) -> None:
         if not self._result.is_file():

@@ -24,6 +24,10 @@ _RED_TESTS = re.compile(
     r"|\b(?:Syntax|Indentation)Error\b|file or directory not found|unrecognized arguments",
     re.MULTILINE,
 )
+_MISSING = re.compile(
+    r"(?i)\b(?:not found|no (?:such|matching|rule)|could not find|unable to locate|missing script)\b"
+)
+_NAME = re.compile(r"[^\W\d]\w*(?:[.-]\w+)*")
 
 
 class Call(Struct):
@@ -87,9 +91,20 @@ def verdict_on(calls: Sequence[Call], at: int, exit_status: int | None, output: 
         return "neutral"
     if exit_status == 0:
         return "positive" if _INQUIRIES.isdisjoint(calls[at].words) else "neutral"
-    said = output[:_JUDGED_CHARS] + "\n" + output[-_JUDGED_CHARS:]
+    said = _ends_of(output)
     if len(after) > 1 or exit_status in _SIGNALLED or (before and "cd: " in said):
         return "neutral"
     if exit_status in _NOT_STARTED:
         return "negative"
     return "neutral" if _RED_TESTS.search(said) or not said.strip() else "negative"
+
+
+def misses_any(arguments: Sequence[str], output: str) -> bool:
+    """Whether the output says that what an argument names, such as a package, does not exist."""
+    names = {name for word in arguments if not word.startswith("-") for name in _NAME.findall(word)[-1:]}
+    lines = filter(_MISSING.search, _ends_of(output).splitlines())
+    return any(not names.isdisjoint(_NAME.findall(line)) for line in lines)
+
+
+def _ends_of(output: str) -> str:
+    return output[:_JUDGED_CHARS] + "\n" + output[-_JUDGED_CHARS:]

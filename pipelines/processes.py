@@ -31,9 +31,9 @@ def shell_command(text: str, folder: Path) -> Command:
 
 
 class Finished(Struct):
-    """`exit_code` is as a shell gives it: 128 plus the number of a fatal signal."""
+    """`exit_status` is as a shell gives it: 128 plus the number of a fatal signal."""
 
-    exit_code: int
+    exit_status: int
     timed_out: bool
     stdout_tail: bytes
     stderr_tail: bytes

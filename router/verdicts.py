@@ -34,7 +34,7 @@ def route_of(step: Step) -> str:
 
 
 def title_of(step: Step) -> str:
-    return " ".join(step.title.casefold().split())
+    return " ".join(step.title.casefold().split()).rstrip(".!。")
 
 
 def _overlap(one: Step, other: Step) -> bool:

@@ -124,6 +124,35 @@ def test_a_payload_that_cannot_show_the_result_is_neutral(project, more):
     assert [event["body"]["outcome"] for event in project.events()] == ["neutral"]
 
 
+def test_a_command_that_was_mended_within_its_session_is_not_avoided(project):
+    project.write("aionis.toml", CONFIG)
+    for number, error in enumerate((IMPORT_ERROR, IMPORT_ERROR, None)):
+        ran(project, "pytest", error, tool_use_id=str(number))
+    assert "avoid" not in hook(project, "SessionStart")
+    ran(project, "pytest", IMPORT_ERROR, session_id="tuesday")
+    assert "avoid" in hook(project, "SessionStart")
+
+
+@pytest.mark.parametrize(
+    ("command", "error", "verdict"),
+    [
+        (
+            "get left-padd",
+            "npm ERR! 404 Not Found - GET https://example.org/left-padd - Not found",
+            "neutral",
+        ),
+        ("get -q reqests==2.1", "ERROR: No matching distribution found for reqests==2.1", "neutral"),
+        ("get tset", "make: *** No rule to make target 'tset'.  Stop.", "neutral"),
+        ("get tests", "ModuleNotFoundError: No module named 'tests'", "negative"),
+        ("get tests 2>&1", "bash: line 1: get: command not found", "negative"),
+    ],
+)
+def test_an_argument_that_names_nothing_is_not_held_against_the_command(project, command, error, verdict):
+    project.write("aionis.toml", "[tasks.install.candidates.get]\n")
+    ran(project, command, f"Exit code 1\n{error}")
+    assert [event["body"]["outcome"] for event in project.events()] == [verdict]
+
+
 def test_the_handler_always_exits_0(project):
     for stdin in ("", "not json", "[]", '{"hook_event_name": 5}', "[" * 5000):
         assert project.cli("hook", "claude-code", stdin=stdin).stdout == ""

@@ -165,6 +165,22 @@ def test_labels_win_whatever_their_date_and_may_return_to_an_earlier_value(proje
         assert project.memory.inspect("t").candidates[0].mean_reward == reward
 
 
+def test_row_numbers_that_restart_in_each_file_are_no_keys(project):
+    for model in ("small", "big"):
+        sheet = project.write(f"{model}.csv", f"id,model,outcome\n1,{model},pass\n2,{model},fail\n")
+        assert project.json("import", sheet, "--task=t", "--map=tool=model")["ignored_columns"] == ["id"]
+    assert project.counts("t") == {"small": 2, "big": 2}
+
+
+def test_a_refused_file_keeps_the_files_before_it_out_too(project):
+    calls, labels = (
+        project.write("a.csv", "model,outcome\nx,pass\n"),
+        project.write("b.csv", "id,outcome\n1,ok\n"),
+    )
+    assert "b.csv" in project.refused("import", calls, labels, "--task=t", "--map=tool=model")
+    assert project.events() == []
+
+
 def test_the_summary_names_what_did_not_count(project):
     calls = project.write("calls.csv", "task,tool,cost,score\nt,a,0.1,0.9\n")
     result = project.memory.import_(calls, project.write("labels.csv", "task,id,outcome\nt,nowhere,pass\n"))

@@ -54,7 +54,9 @@ def test_sync_moves_only_what_is_new_and_private_steps_only_when_told(project, e
         (0, 0, 0),
         (0, 0, 0),
     ]
-    assert peer.holds("secret plan") == []
+    assert peer.holds("secret plan") == [] and [move["kept_private"] for move in moves] == [1, 0, 0, 0]
+    assert "Left out 1 private step" in project.cli("export", "--output", "backup.jsonl").stdout
+    assert "is a file" in project.refused("sync", "backup.jsonl")
     assert (
         project.memory.sync(remote, include_private=True).pushed,
         peer.memory.sync(f"file://{remote}").pulled,
@@ -95,6 +97,15 @@ def test_stores_agree_whatever_the_order_and_the_clocks(elsewhere, tmp_path, mon
         store.memory.sync(tmp_path / "remote")
     assert stores[0].files("memory") == stores[1].files("memory") == stores[2].files("memory")
     assert (stores[0].states("t")["b"], stores[0].counts("t")["c"]) == ("retired", 4)
+
+
+def test_runs_are_listed_by_time_whenever_they_arrived(project, elsewhere, tmp_path):
+    peer = elsewhere("peer")
+    for store, name in ((peer, "first"), (project, "second")):
+        store.write("aionis.toml", '[tasks.t.candidates.a]\ncommand = "true"\n')
+        store.memory.run("t", run_id=name)
+        store.memory.sync(tmp_path / "remote")
+    assert [record.run_id for record in project.memory.runs().records] == ["second", "first"]
 
 
 def test_a_reactivation_lifts_only_the_retirement_that_it_saw(project, elsewhere, tmp_path):

@@ -61,7 +61,7 @@ def test_a_handoff_does_not_accept_the_step_that_it_follows(project, role):
 )
 def test_a_new_claim_does_not_lift_a_failed_route_however_it_spells_its_files(project, file, is_same):
     project.memory.observe("t", title="Patch it", file="src/a.py", outcome="failed")
-    project.memory.handoff("t", title="patch  it", file=file)
+    project.memory.handoff("t", title="patch  it.", file=file)
     assert len(project.memory.guide("t").use_now) == (0 if is_same else 1)
 
 

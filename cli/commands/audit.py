@@ -76,7 +76,7 @@ def log(
     agent: o.Agent = None,
     team: o.Team = None,
 ) -> None:
-    """Show the latest events, or those after a cursor.
+    """Show events in order of arrival: the latest, or those after a cursor.
 
     Example: aionis log --kind outcome --follow
     """

@@ -65,9 +65,9 @@ def run(result: Run, as_json: bool) -> None:
         verdict = {"positive": "passed", "neutral": "was not judged"}.get(attempt.outcome, "failed")
         if attempt.reward is not None:
             verdict = f"scored {attempt.reward:.2f}"
-        elif attempt.exit_code:
+        elif attempt.exit_status:
             verdict += " its check" if attempt.step == "check" and attempt.outcome == "negative" else ""
-            verdict += f" ({'timeout' if attempt.exit_code == 124 else f'exit {attempt.exit_code}'})"
+            verdict += f" ({'timeout' if attempt.exit_status == 124 else f'exit {attempt.exit_status}'})"
         complain(
             f"aionis: {attempt.tool} {verdict} in {attempt.duration:.2f} s, "
             f"decision {attempt.decision_id[:8]}"

@@ -9,7 +9,7 @@ from aionis.memory.records.display import counted
 
 if TYPE_CHECKING:
     from aionis.memory.records.events import PolicyChange
-    from aionis.memory.records.inspections import Feedback, Governed, Inspection
+    from aionis.memory.records.inspections import CandidateView, Feedback, Governed, Inspection
     from aionis.memory.records.policies import Knowledge, Review
     from aionis.memory.records.results import Learning
 
@@ -120,6 +120,10 @@ def _task(found: Inspection) -> None:
         f"Where {best.key} = {best.value}: {best.tool} (expected {best.expected_reward:.2f})"
         for best in found.by_context
     ]
+    if any(map(_is_vague, found.candidates)):
+        notes.append(
+            "A range is for one context, and contexts differ here. Name one with --context or --text."
+        )
     if waiting := sum(view.unlabelled for view in found.candidates):
         notes.append(f"Not counted: {counted(waiting, 'call')} with no outcome yet.")
     notes += [f"In force: {fix.summary} ({fix.id[:8]})" for fix in found.interventions]
@@ -129,6 +133,12 @@ def _task(found: Inspection) -> None:
     for note in notes:
         paragraph(note)
     return None
+
+
+def _is_vague(view: CandidateView) -> bool:
+    """Whether doubt about the context, more than a lack of outcomes, makes the range wide."""
+    here, overall = view.interval, view.mean_interval
+    return here is not None and overall is not None and here[1] - here[0] > 2 * (overall[1] - overall[0])
 
 
 def review(pack: Review) -> None:

@@ -47,10 +47,17 @@ def imported(found: Imported) -> None:
 
 def exported(found: Exported) -> None:
     say(f"Wrote {counted(found.exported, 'event')} to {found.output}")
+    _kept_private(found.kept_private)
+
+
+def _kept_private(count: int) -> None:
+    if count:
+        say(dim(f"Left out {counted(count, 'private step')}; --include-private takes them too."))
 
 
 def synced(found: Synced) -> None:
     say(f"Pulled {counted(found.pulled, 'event')}, pushed {found.pushed:,}.")
+    _kept_private(found.kept_private)
     if found.remote_was_empty:
         say(dim(f"{found.remote} was empty until now."))
     if found.compacted or found.purged:

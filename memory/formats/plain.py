@@ -53,9 +53,6 @@ def plain_fields(row: Row) -> dict[str, Any]:
         return row.fields
     named = {_name_of(key): value for key, value in row.fields.items()}
     aliased = {field: named[alias] for alias, field in ALIASES.items() if alias in named}
-    if "id" in named and named.get("tool") is None:
-        # A late label names its row by id.
-        aliased["key"] = named["id"]
     return aliased | named
 
 
@@ -147,6 +144,9 @@ def outcome_draft(fields: Mapping[str, Any], row: Row, task: str | None, times: 
     for field, value in fields.items():
         if value is not None and (read := _READERS.get(field)):
             setattr(outcome, field, read(value, row))
+    if outcome.tool is None and outcome.key is None:
+        # A late label names its row by id. Beside a tool, an id may be a mere row number.
+        outcome.key = name_of(get("id"), "key")
     _check(outcome, fields)
     task = name_of(get("task"), "task") or task
     if task is None and outcome.tool is not None:
@@ -183,7 +183,10 @@ _READERS: dict[str, Any] = {
 def _check(outcome: Outcome, fields: Mapping[str, Any]) -> None:
     is_joinable = outcome.key is not None or outcome.decision is not None
     if outcome.tool is None and not is_joinable and "trace" not in fields:
-        raise InputError(f"it has no tool (its columns: {_columns(fields)}); name one with --map tool=COLUMN")
+        raise InputError(
+            f"it has no tool (its columns: {_columns(fields)}); "
+            "name one with --map tool=COLUMN or, for a late label, its row with --map key=COLUMN"
+        )
     if outcome.outcome is None and outcome.reward is None:
         if outcome.cost is None and outcome.duration is None and not (is_joinable and outcome.tool):
             raise InputError(

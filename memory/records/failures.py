@@ -88,7 +88,7 @@ class CaseResult(Struct, kw_only=True):
     case_id: str
     tool: str
     outcome: Verdict
-    exit_code: int
+    exit_status: int
     duration: float
     error: str | None
 

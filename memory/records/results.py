@@ -55,7 +55,7 @@ class Attempt(Struct, kw_only=True):
     outcome: Verdict
     reward: float | None = None
     cost: float | None = None
-    exit_code: int
+    exit_status: int
     duration: float
     step: str | None = None
     error: str | None = None
@@ -88,10 +88,11 @@ class Imported(Struct, kw_only=True):
 class Exported(Struct, kw_only=True):
     exported: int
     output: str | None
+    kept_private: int = 0
 
 
 class Synced(Struct, kw_only=True):
-    """`pushed` and `pulled` count events; the rest count segments."""
+    """`pushed`, `pulled` and `kept_private` count events; the rest count segments."""
 
     remote: str
     pushed: int
@@ -99,6 +100,7 @@ class Synced(Struct, kw_only=True):
     downloaded: int
     compacted: int
     purged: int
+    kept_private: int = 0
     remote_was_empty: bool = False
     changes: list[PolicyChange]
 

@@ -26,7 +26,10 @@ class Mean(Struct, gc=False):
 
 
 class ToolRecord(Struct, kw_only=True):
-    """One tool's evidence. `recent` holds its latest verdicts, oldest first, as + and -."""
+    """One tool's evidence. `recent` holds its latest verdicts, oldest first, as + and -.
+
+    `mended` says that its latest run counts as a failure, although the last retry passed.
+    """
 
     count: int = 0
     mean_reward: float | None = None
@@ -34,6 +37,7 @@ class ToolRecord(Struct, kw_only=True):
     negatives: int = 0
     unlabelled: int = 0
     recent: str = ""
+    mended: bool = False
     cost: Mean = field(default_factory=Mean)
     latency: Mean = field(default_factory=Mean)
     has_prior: bool = False
