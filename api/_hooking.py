@@ -55,9 +55,8 @@ def record_command(memory: "Aionis", ran: ObservedCommand, actor: str | None) ->
         if not matches:
             continue
         length, at, tool = max(matches)
-        outcome = observed.verdict_on(calls, at, ran.exit_status, ran.output)
-        is_slip = outcome == "negative" and observed.misses_any(calls[at].program[length:], ran.output)
-        if is_slip or ran.exit_status in config.neutral_exit_codes:
+        outcome = observed.verdict_on(calls, at, ran.exit_status, ran.output, matched_words=length)
+        if ran.exit_status in config.neutral_exit_codes:
             outcome = "neutral"
         memory.feedback(
             task,

@@ -25,21 +25,22 @@ _LISTINGS = 10
 def export(workspace: Workspace, output: Path | None, task: str | None, include_private: bool) -> Exported:
     if output and output.resolve().is_relative_to(workspace.layout.store.resolve()):
         raise InputError(f"{output} is inside the store; export to another folder")
-    erased, result = (
-        workspace.query(Index.erased),
-        Exported(exported=0, output=str(output) if output else None),
-    )
+    erased = workspace.query(Index.erased)
+    result = Exported(exported=0, output=str(output) if output else None)
+
+    def is_wanted(event: Event) -> bool:
+        return event.id not in erased and (task in (None, event.task) or event.kind == "forget")
+
     try:
         with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
             for _, event, line in exchange.outgoing(workspace.log, 0, include_private):
-                if (
-                    event
-                    and event.id not in erased
-                    and (task in (None, event.task) or event.kind == "forget")
-                ):
+                if not event or not is_wanted(event):
+                    continue
+                if line:
                     file.write(line)
-                    result.exported += bool(line)
-                    result.kept_private += not line
+                    result.exported += 1
+                else:
+                    result.kept_private += 1
             file.flush()
     except BrokenPipeError:
         raise

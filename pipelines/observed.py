@@ -73,8 +73,13 @@ def places_of(words: Sequence[str], calls: Sequence[Call]) -> Iterator[int]:
     return (at for at, call in enumerate(calls) if words and call.program[: len(words)] == list(words))
 
 
-def verdict_on(calls: Sequence[Call], at: int, exit_status: int | None, output: str) -> Verdict:
-    """Neutral unless the line's status is this call's own, and the call ran as configured."""
+def verdict_on(
+    calls: Sequence[Call], at: int, exit_status: int | None, output: str, matched_words: int = 1
+) -> Verdict:
+    """Neutral unless the line's status is this call's own, and the call ran as configured.
+
+    The call's first `matched_words` name the candidate, and the rest are the agent's arguments.
+    """
     before, after = calls[:at], calls[at:]
     is_prepared = any(
         call.program[:1] not in (["cd"], ["echo"]) or call.then not in ("&&", ";") for call in before
@@ -91,20 +96,18 @@ def verdict_on(calls: Sequence[Call], at: int, exit_status: int | None, output: 
         return "neutral"
     if exit_status == 0:
         return "positive" if _INQUIRIES.isdisjoint(calls[at].words) else "neutral"
-    said = _ends_of(output)
+    said = output[:_JUDGED_CHARS] + "\n" + output[-_JUDGED_CHARS:]
     if len(after) > 1 or exit_status in _SIGNALLED or (before and "cd: " in said):
+        return "neutral"
+    if _misses_any(calls[at].program[matched_words:], said):
         return "neutral"
     if exit_status in _NOT_STARTED:
         return "negative"
     return "neutral" if _RED_TESTS.search(said) or not said.strip() else "negative"
 
 
-def misses_any(arguments: Sequence[str], output: str) -> bool:
+def _misses_any(arguments: Sequence[str], output: str) -> bool:
     """Whether the output says that what an argument names, such as a package, does not exist."""
     names = {name for word in arguments if not word.startswith("-") for name in _NAME.findall(word)[-1:]}
-    lines = filter(_MISSING.search, _ends_of(output).splitlines())
+    lines = filter(_MISSING.search, output.splitlines())
     return any(not names.isdisjoint(_NAME.findall(line)) for line in lines)
-
-
-def _ends_of(output: str) -> str:
-    return output[:_JUDGED_CHARS] + "\n" + output[-_JUDGED_CHARS:]
