@@ -154,14 +154,14 @@ class Index:
             raise
 
     def _open(self) -> Progress:
-        self.db.executescript(
-            "PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE; PRAGMA cache_size=-65536"
-        )
+        self.db.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=TRUNCATE")
         version = self.db.execute("PRAGMA user_version").fetchone()[0]
         if version == 0:
             self.db.executescript(_SCHEMA)
         elif version != _SCHEMA_VERSION:
             raise StaleIndexError("the index is from another release")
+        # After the schema sets the page size: SQLite turns these kibibytes into pages at once.
+        self.db.execute("PRAGMA cache_size=-65536")
         saved = self.db.execute("SELECT state FROM progress").fetchone()
         try:
             return msgspec.json.decode(saved[0], type=Progress) if saved else Progress()
